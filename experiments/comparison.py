@@ -73,7 +73,7 @@ def deep_curves(
         n_checkpoints = 2 if study.quick else _LONG_CHECKPOINTS if n_updates else deep.N_CHECKPOINTS
         return deep.learning_curve(
             python, name, trial.data, trial.fit["history"], seconds, n_updates, evaluate,
-            n_checkpoints,
+            study.path("models", (trial.name, "d3rlpy", name), ".npz"), n_checkpoints,
         )  # fmt: skip
 
     for name in algorithms:

@@ -10,13 +10,15 @@ import json
 import os
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 
-def build(log: Any, name: str, context: int) -> tuple[Any, Any]:
-    """The algorithm with d3rlpy's defaults and its scalers, and the dataset."""
+def build(log: Any, name: str, context: int) -> tuple[Any, Callable[[], Any]]:
+    """The algorithm with d3rlpy's defaults and its scalers, and a function that draws a batch."""
     import d3rlpy
     from d3rlpy import algos, preprocessing
     from d3rlpy.algos import utility
@@ -48,30 +50,88 @@ def build(log: Any, name: str, context: int) -> tuple[Any, Any]:
     else:
         utility.build_scalers_with_transition_picker(algorithm, dataset)
     algorithm.build_with_dataset(dataset)
-    return algorithm, dataset
+    for part in _parts(algorithm).values():
+        for group in part.optim.param_groups if hasattr(part, "optim") else ():
+            group["fused"] = True  # the same Adam step, in one pass
+    size = algorithm.config.batch_size
+    if transformer:
+        return algorithm, partial(dataset.sample_trajectory_batch, size, context)
+    return algorithm, _sampler(dataset, size)
 
 
-def train(algorithm: Any, dataset: Any, seconds: float, n_updates: int) -> dict[str, float]:
+def _sampler(dataset: Any, size: int) -> Callable[[], Any]:
+    """Draws the batches that d3rlpy would. It builds each row anew, in a quarter of its time."""
+    from d3rlpy.dataset import TransitionMiniBatch
+
+    count, pick = dataset.transition_count, dataset.transition_picker
+    whole = TransitionMiniBatch.from_transitions([pick(*dataset.buffer[i]) for i in range(count)])
+    arrays = {name: value for name, value in vars(whole).items() if name != "transitions"}
+
+    def draw() -> Any:
+        rows = np.random.randint(count, size=size)  # noqa: NPY002 (d3rlpy seeds this generator)
+        return TransitionMiniBatch(**{k: v[rows] for k, v in arrays.items()}, transitions=[])
+
+    return draw
+
+
+def _parts(algorithm: Any) -> dict[str, Any]:
+    """The networks and optimisers, by name."""
+    return algorithm.impl.modules.create_checkpointer("cpu:0").modules
+
+
+def train(
+    algorithm: Any, draw: Callable[[], Any], seconds: float, n_updates: int
+) -> dict[str, float]:
     """Update until both the CPU time and the number of updates are reached."""
-    config, start, done = algorithm.config, time.process_time(), 0
+    import d3rlpy
+
+    d3rlpy.seed(algorithm.grad_step)  # so that a resumed run draws what an unbroken one does
+    start, done = time.process_time(), 0
     while done < n_updates or time.process_time() - start < seconds:
-        if hasattr(config, "context_size"):
-            algorithm.update(
-                dataset.sample_trajectory_batch(config.batch_size, config.context_size)
-            )
-        else:
-            algorithm.update(dataset.sample_transition_batch(config.batch_size))
+        algorithm.update(draw())
         done += 1
     return {"updates": done, "seconds": time.process_time() - start}
 
 
-def act(algorithm: Any, request: dict[str, Any]) -> Any:
+def save(algorithm: Any, path: str, curve: list[Any]) -> None:
+    """Write the training's state and its curve so far. d3rlpy's own checkpoints are pickles."""
+    tensors: list[Any] = []
+
+    def number(tensor: Any) -> dict[str, str]:
+        tensors.append(tensor.numpy())
+        return {"tensor": f"arr_{len(tensors) - 1}"}
+
+    parts = {name: part.state_dict() for name, part in _parts(algorithm).items()}
+    state = json.dumps([parts, algorithm.grad_step, curve], default=number)
+    with open(f"{path}.partial", "wb") as file:
+        np.savez(file, *tensors, state=state)
+    os.replace(file.name, path)
+
+
+def resume(algorithm: Any, path: str) -> list[Any]:
+    """Take up the state that :func:`save` wrote, and return its curve."""
+    import torch
+
+    def restore(entries: dict[str, Any]) -> Any:
+        if list(entries) == ["tensor"]:
+            return torch.from_numpy(saved[entries["tensor"]])
+        return {int(key) if key.isdigit() else key: value for key, value in entries.items()}
+
+    with np.load(path) as saved:
+        parts, n_updates, curve = json.loads(str(saved["state"]), object_hook=restore)
+    for name, part in _parts(algorithm).items():
+        part.load_state_dict(parts[name])
+    algorithm.set_grad_step(n_updates)
+    return curve
+
+
+def act(algorithm: Any, **request: Any) -> Any:
     import torch
     from d3rlpy.algos.transformer.inputs import TorchTransformerInput, TransformerInput
 
     arrays = {key: np.array(value, np.float32) for key, value in request.items()}
     if "returns_to_go" not in arrays:
-        return algorithm.predict(arrays["observations"])
+        return algorithm.predict(arrays["observations"]).tolist()
     # d3rlpy's transformer answers for one history at a time. Stack them, and read its full output.
     config, outputs = algorithm.config, []
     scalers = config.observation_scaler, config.action_scaler, config.reward_scaler
@@ -87,8 +147,8 @@ def act(algorithm: Any, request: dict[str, Any]) -> Any:
     with transformer.register_forward_hook(lambda *call: outputs.append(call[2])), torch.no_grad():
         algorithm.impl.predict(TorchTransformerInput(**stacked, length=config.context_size))
     if config.action_scaler is None:
-        return outputs[0][1][:, -1].argmax(dim=1)
-    return config.action_scaler.reverse_transform(outputs[0][:, -1])
+        return outputs[0][1][:, -1].argmax(dim=1).tolist()
+    return config.action_scaler.reverse_transform(outputs[0][:, -1]).tolist()
 
 
 def main() -> None:
@@ -98,13 +158,16 @@ def main() -> None:
 
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    algorithm, dataset = build(np.load(sys.argv[1]), sys.argv[2], int(sys.argv[3]))
+    algorithm, draw = build(np.load(sys.argv[1]), sys.argv[2], int(sys.argv[3]))
+    jobs: dict[str, Callable[..., Any]] = {
+        "train": partial(train, draw=draw),
+        "act": act,
+        "save": save,
+        "resume": resume,
+    }
     for line in sys.stdin:
-        request = json.loads(line)
-        if "train" in request:
-            answer = train(algorithm, dataset, **request["train"])
-        else:
-            answer = act(algorithm, request["act"]).tolist()
+        ((job, arguments),) = json.loads(line).items()
+        answer = jobs[job](algorithm, **arguments)
         print(json.dumps(answer), file=answers, flush=True)
 
 

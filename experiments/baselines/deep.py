@@ -35,9 +35,13 @@ def learning_curve(
     seconds: float,
     n_updates: int,
     evaluate: Callable[[Actor], dict[str, Any]],
+    state: Path,
     n_checkpoints: int = N_CHECKPOINTS,
 ) -> list[dict[str, Any]]:
-    """Train for at least that CPU time and that many updates, and evaluate along the way."""
+    """Train for at least that CPU time and that many updates, and evaluate along the way.
+
+    Each checkpoint is written to the file ``state``, and a later call carries on from it.
+    """
     inputs = Inputs(data, history)
     target = np.quantile(np.bincount(data.episodes, data.rewards), _TARGET_QUANTILE)
     script = Path(__file__).with_name("d3rlpy_worker.py")
@@ -50,7 +54,8 @@ def learning_curve(
 
             def ask(**request: Any) -> Any:
                 assert worker.stdout is not None
-                print(json.dumps(request, default=np.ndarray.tolist), file=worker.stdin, flush=True)
+                line = json.dumps(request, default=lambda array: array.tolist())
+                print(line, file=worker.stdin, flush=True)
                 if not (answer := worker.stdout.readline()):
                     messages.seek(0)
                     raise OSError(f"d3rlpy's {name} stopped:\n{messages.read()[-2000:]}")
@@ -63,15 +68,17 @@ def learning_curve(
                     request = {"observations": inputs.flat(inputs.latest(histories))}
                 return np.array(ask(act=request), float).reshape(len(histories.episodes), -1)
 
-            curve, spent = [], {"updates": 0, "seconds": 0.0}
             share = {
                 "seconds": seconds / n_checkpoints,
                 "n_updates": -(-n_updates // n_checkpoints),
             }
             try:
-                for _ in range(n_checkpoints):
-                    spent = {key: spent[key] + more for key, more in ask(train=share).items()}
+                curve = ask(resume={"path": str(state)}) if state.exists() else []
+                while len(curve) < n_checkpoints:
+                    before = curve[-1] if curve else {"updates": 0, "seconds": 0.0}
+                    spent = {key: before[key] + more for key, more in ask(train=share).items()}
                     curve.append(spent | evaluate(actor))
+                    ask(save={"path": str(state), "curve": curve})
             finally:
                 worker.kill()
             return curve
