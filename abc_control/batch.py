@@ -54,11 +54,12 @@ class Batch:
     def __init__(self, model: Model, windows: Floats, skip: Ints, strange: Bools) -> None:
         self.model, self.windows, self.skip, self.strange = model, windows, skip, strange
         search = model.search
+        precedents, n_neighbors = search.precedents(windows, skip), search.config.n_neighbors
         if votes_on_actions(search.data):
             owners, actions = np.arange(len(windows)), np.full((len(windows), 1), np.nan)
         else:
-            owners, actions = search.propose(windows, skip, search.n_candidates)
-        self.weighed = search.weigh(windows, skip, owners, actions, search.config.n_neighbors)
+            owners, actions = search.propose(windows, skip, search.n_candidates, None, precedents)
+        self.weighed = search.weigh(windows, skip, owners, actions, n_neighbors, precedents)
 
     def choose(self, epsilon: float | None = None, quantile: float | None = None) -> Choices:
         model, weighed = self.model, self.weighed

@@ -24,6 +24,7 @@ _RANGES: dict[str, tuple[type, float, float, tuple[float, ...]]] = {
     "trace_decay": (Real, 0, 1, ()),
     "residual_penalty": (Real, 0, inf, (inf,)),
     "evidence_penalty": (Real, 0, inf, (inf,)),
+    "action_width": (Real, 0, inf, (inf,)),
     "pool_radius": (Real, 0, inf, (inf,)),
     "epsilon": (Real, 0, inf, ()),
     "quantile": (Real, 0, 1, (0,)),
@@ -54,6 +55,8 @@ class Config:
         residual_penalty: Score lost per unit of residual, in standard deviations of the returns.
             None chooses from 1 to 5, by how well cases predict held-out episodes.
         evidence_penalty: Score lost to thin evidence, in standard errors of a case's value.
+        action_width: Continuous actions within about this many standard deviations are alike.
+            Evidence is thinner for one that few similar histories took; 0 leaves that out.
         pool_radius: Rows whose beliefs are this close pool into one case; 0 pools only equal
             ones. None chooses on held-out episodes.
         epsilon: The largest residual of a supported candidate.
@@ -76,6 +79,7 @@ class Config:
     trace_decay: float = 0.5
     residual_penalty: float | None = None
     evidence_penalty: float = 2.0
+    action_width: float = 0.5
     pool_radius: float | None = None
     epsilon: float | None = None
     quantile: float | None = None

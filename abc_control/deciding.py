@@ -62,19 +62,20 @@ def decide_apart(
     window = encoder.windows(observations, actions, steps).at(steps[-1:])
     unfamiliar = encoder.scaler.unfamiliar(observations, actions[:-1])
 
-    owners, proposed = search.propose(window, skip, search.n_candidates, allowed)
+    precedents, n_neighbors = search.precedents(window, skip), search.config.n_neighbors
+    owners, proposed = search.propose(window, skip, search.n_candidates, allowed, precedents)
     if len(owners) == 0:
         raise InputError("every candidate action is forbidden; allow at least one.")
     probabilities = cases = None
     others: Callable[[], Iterable[Candidate]]
     if votes_on_actions(data):
         nothing = np.full((1, 1), np.nan)
-        weighed = search.weigh(window, skip, owners[:1], nothing, search.config.n_neighbors)
+        weighed = search.weigh(window, skip, owners[:1], nothing, n_neighbors)
         passing = weighed.passing(epsilon, quantile) & (not unfamiliar)
         candidates, cases, probabilities = _votes(model, weighed, passing[0], proposed[:, 0])
         chosen, others = candidates[0], partial(tuple, candidates[1:])
     else:
-        weighed = search.weigh(window, skip, owners, proposed, search.config.n_neighbors)
+        weighed = search.weigh(window, skip, owners, proposed, n_neighbors, precedents)
         passing = weighed.passing(epsilon, quantile) & (not unfamiliar)
         scored = score(model, weighed, passing)
         candidate = partial(_candidate, model, weighed, scored, passing)
@@ -105,8 +106,9 @@ def weigh_another(decision: Decision, stored: Floats) -> Candidate:
     if votes_on_actions(search.data):
         return _votes(model, moment.weighed, moment.passing[0], stored)[0][0]
     owner, limit = np.zeros(1, np.int64), decision.epsilon
+    precedents = search.precedents(moment.window, moment.skip)
     weighed = search.weigh(
-        moment.window, moment.skip, owner, stored[None], search.config.n_neighbors
+        moment.window, moment.skip, owner, stored[None], search.config.n_neighbors, precedents
     )
     if limit is None:  # under a quantile, it passes if it fits as well as one that did
         limit = moment.weighed.hull.residuals[moment.passing].max(initial=-1.0)

@@ -143,7 +143,7 @@ class Candidate:
         supported: Whether it passed the threshold.
         spread: Σ weight × squared distance to its cases. The least wins a tie.
         residual_penalty: What the residual took from its score.
-        evidence_penalty: What having few rows behind it took.
+        evidence_penalty: What having few rows, or few like actions, behind it took.
     """
 
     action: Any

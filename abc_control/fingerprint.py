@@ -30,6 +30,8 @@ def _digest(model: Model) -> str:
         [config.n_neighbors, config.n_candidates, config.quantile],
         [model.epsilon, model.residual_cost, model.evidence_cost],
     ]
+    if search.action_width:
+        plain.append(search.action_width)
     arrays = [
         *(data.observations, data.actions, data.rewards, data.starts, data.terminal, model.values),
         *(cases.members, cases.bounds, cases.counts, cases.beliefs, cases.situations),

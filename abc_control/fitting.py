@@ -32,6 +32,7 @@ _N_STRETCHES = 20
 _MOST_HELD_OUT = 10_000  # rows that calibration measures
 _RADII = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3)
 _POOLING_GAIN = 0.05  # the share of held-out error that a wider radius must save
+_CONTINUOUS_GAIN = 0.08  # pooling then blurs the actions too, a cost that the error barely shows
 _WIDEST_FOR_VOTES = 0.5
 _MOST_REGRESSED = 50_000
 _CHUNK = 8192
@@ -184,7 +185,7 @@ def _choose_pooling(
         The radius, the root mean squared error at it, and the held-out rows' hulls.
     """
     radii: tuple[float, ...] = (given or 0.0,) if given is not None or outcomes is None else _RADII
-    gain = _POOLING_GAIN
+    gain = _POOLING_GAIN if rows.data.schema.action.discrete else _CONTINUOUS_GAIN
     if len(radii) > 1 and votes_on_actions(rows.data):
         # Most of this error is the actor's own chance, so any saving is worth having.
         radii, gain = (*radii, _WIDEST_FOR_VOTES), 0.0

@@ -75,7 +75,7 @@ def _build(manifest: dict[str, Any], arrays: Arrays) -> Model:
         Dataset(schema, **section("data")),
         Encoder(scaler=scaler, weights=section("weights"), **section("encoder")),
         Cases(**section("cases")),
-        Config(**manifest["config"]),
+        Config(**{"action_width": 0.0} | manifest["config"]),  # a file without it decided so
     )
     known = None
     if manifest.get("prospects_version") == prospects.VERSION:

@@ -11,6 +11,7 @@ from abc_control.corpus.cases import TOLERANCE, Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.model import Encoder
 from abc_control.encoder.windows import with_actions
+from abc_control.precedents import N_PRECEDENTS, Precedents
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.hull import Hull
 from abc_control.solvers.orderings import chains, farthest_first
@@ -28,7 +29,7 @@ class Weighed:
         actions: (n_options, width) stored actions.
         skip: (n_options, 2) the rows that it may not cite.
         hull: Its supporting cases.
-        thinness: (n_options,) Σ weight / √(rows of the case).
+        thinness: (n_options,) Σ weight / √(rows of the case), over √(like precedents).
     """
 
     owners: Ints
@@ -77,7 +78,13 @@ class Search:
         return self.encoder.beliefs(with_actions(self.encoder.scaler, windows.copy(), actions))
 
     def weigh(
-        self, windows: Floats, skip: Ints, owners: Ints, actions: Floats, n_neighbors: int
+        self,
+        windows: Floats,
+        skip: Ints,
+        owners: Ints,
+        actions: Floats,
+        n_neighbors: int,
+        precedents: Precedents | None = None,
     ) -> Weighed:
         """Decompose each candidate ``actions[i]`` of the history ``windows[owners[i]]``."""
         beliefs, skip = self.beliefs(windows[owners], actions), skip[owners]
@@ -88,7 +95,22 @@ class Search:
             hull = hull[order.argsort()]
         else:
             hull = self.cases.decompose(beliefs, groups, skip, n_neighbors)
-        return Weighed(owners, actions, skip, hull, self.cases.blend(hull, skip, None))
+        thinness = self.cases.blend(hull, skip, None)
+        if precedents is not None:
+            widths = self.action_width * self.encoder.scaler.action_scale
+            thinness /= np.sqrt(precedents.alike(owners, actions, widths))
+        return Weighed(owners, actions, skip, hull, thinness)
+
+    @property
+    def action_width(self) -> float:
+        """The configured one, or 0 where no decision counts precedents."""
+        valued = self.data.rewards is not None and self.config.evidence_penalty > 0
+        return self.config.action_width if valued and not self.data.schema.action.discrete else 0.0
+
+    def precedents(self, windows: Floats, skip: Ints) -> Precedents | None:
+        """What :meth:`weigh` needs to score a decision's candidates. A backup does without."""
+        k = max(N_PRECEDENTS, _POOL * self.n_candidates)  # enough to propose from, too
+        return self._precedents(windows, skip, k) if self.action_width else None
 
     def _chains(self, owners: Ints, actions: Floats) -> tuple[Ints, Bools]:
         """Put like candidates in a row, so that each search and each hull starts from the last."""
@@ -107,8 +129,12 @@ class Search:
         skip: Ints,
         n_candidates: int,
         allowed: Callable[[Floats], bool] | None = None,
+        precedents: Precedents | None = None,
     ) -> tuple[Ints, Floats]:
-        """Return up to ``n_candidates`` actions for each window, as ``owners`` and ``actions``."""
+        """Return up to ``n_candidates`` actions for each window, as ``owners`` and ``actions``.
+
+        Passing the windows' ``precedents`` only saves a search.
+        """
         labels = self.data.schema.action.labels
         if labels is not None and len(labels) <= n_candidates:
             owners, codes = np.divmod(np.arange(len(windows) * len(labels)), len(labels))
@@ -120,7 +146,7 @@ class Search:
             elif self.config.candidates == "uniform":
                 owners, actions = self._uniform(windows, size)
             else:
-                owners, actions = self._logged(windows, skip, size)
+                owners, actions = self._logged(windows, skip, size, precedents)
             owners, actions = _vetted(owners, actions, allowed)
             if allowed is None or len(owners) >= n_candidates or size >= _MOST_VETTED:
                 kept = np.arange(len(owners)) - np.searchsorted(owners, owners) < n_candidates
@@ -133,12 +159,20 @@ class Search:
         first_rows = self.cases.members[self.cases.bounds[:-1][found]]
         return found, distances, self.data.actions[first_rows]
 
-    def _logged(self, windows: Floats, skip: Ints, n: int) -> tuple[Ints, Floats]:
+    def _precedents(self, windows: Floats, skip: Ints, k: int) -> Precedents:
+        found, _, actions = self._similar(windows, skip, k)
+        return Precedents(found >= 0, actions)
+
+    def _logged(
+        self, windows: Floats, skip: Ints, n: int, known: Precedents | None
+    ) -> tuple[Ints, Floats]:
         """Actions from similar histories: the nearest's, then each time the most different one."""
         pool = n if self.data.rewards is None else _POOL * n  # imitation has no use for variety
-        found, _, actions = self._similar(windows, skip, pool)
+        if known is None or pool > known.present.shape[1]:
+            known = self._precedents(windows, skip, pool)
+        present, actions = np.ascontiguousarray(known.present[:, :pool]), known.actions[:, :pool]
         scaled = (actions / self.encoder.scaler.action_scale).transpose(0, 2, 1).copy()
-        picks = farthest_first(scaled, found >= 0, min(n, found.shape[1]))
+        picks = farthest_first(scaled, present, min(n, present.shape[1]))
         owners, turns = np.nonzero(picks >= 0)
         return owners, actions[owners, picks[owners, turns]]
 

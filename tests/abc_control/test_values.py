@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from abc_control import Controller, Dataset
-from toy_logs import TABLE, table_controller
+from toy_logs import TABLE, drift, table_controller
 
 
 def by_action(decision):
@@ -141,3 +141,14 @@ def test_values_stay_within_what_the_rewards_allow():
     )
     values = Controller.fit(data, replace(TABLE, evidence_penalty=1))._model.values
     assert 0 <= values.min() < values.max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("discrete", "saving", "radius"), [(True, 0.06, 0.05), (False, 0.06, 0), (False, 0.1, 0.05)]
+)
+def test_pooling_continuous_actions_must_save_more(monkeypatch, discrete, saving, radius):
+    errors = iter([1, 1, 1 - saving, 2])  # at radii 0, 0.02, 0.05 and 0.1
+    monkeypatch.setattr("abc_control.fitting._error", lambda *_: next(errors))
+    config = replace(TABLE, pool_radius=None, values="logged")
+    controller = Controller.fit(drift(n_episodes=10, discrete=discrete), config)
+    assert controller._model.calibration.pool_radius == radius
