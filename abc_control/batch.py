@@ -54,7 +54,7 @@ class Batch:
     def __init__(self, model: Model, windows: Floats, skip: Ints, strange: Bools) -> None:
         self.model, self.windows, self.skip, self.strange = model, windows, skip, strange
         search = model.search
-        precedents, n_neighbors = search.precedents(windows, skip), search.config.n_neighbors
+        precedents, n_neighbors = search.precedents(windows, skip), model.n_neighbors
         if votes_on_actions(search.data):
             owners, actions = np.arange(len(windows)), np.full((len(windows), 1), np.nan)
         else:

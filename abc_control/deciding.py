@@ -62,7 +62,7 @@ def decide_apart(
     window = encoder.windows(observations, actions, steps).at(steps[-1:])
     unfamiliar = encoder.scaler.unfamiliar(observations, actions[:-1])
 
-    precedents, n_neighbors = search.precedents(window, skip), search.config.n_neighbors
+    precedents, n_neighbors = search.precedents(window, skip), model.n_neighbors
     owners, proposed = search.propose(window, skip, search.n_candidates, allowed, precedents)
     if len(owners) == 0:
         raise InputError("every candidate action is forbidden; allow at least one.")
@@ -108,7 +108,7 @@ def weigh_another(decision: Decision, stored: Floats) -> Candidate:
     owner, limit = np.zeros(1, np.int64), decision.epsilon
     precedents = search.precedents(moment.window, moment.skip)
     weighed = search.weigh(
-        moment.window, moment.skip, owner, stored[None], search.config.n_neighbors, precedents
+        moment.window, moment.skip, owner, stored[None], model.n_neighbors, precedents
     )
     if limit is None:  # under a quantile, it passes if it fits as well as one that did
         limit = moment.weighed.hull.residuals[moment.passing].max(initial=-1.0)

@@ -27,7 +27,7 @@ def _digest(model: Model) -> str:
         [[feature.name, feature.labels] for feature in data.schema.features],
         [data.schema.action.columns, data.schema.action.labels, data.episode_ids],
         [search.encoder.kind, search.encoder.history, config.candidates, config.seed],
-        [config.n_neighbors, config.n_candidates, config.quantile],
+        [model.n_neighbors, config.n_candidates, config.quantile],
         [model.epsilon, model.residual_cost, model.evidence_cost],
     ]
     if search.action_width:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,7 @@ _RADII = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3)
 _POOLING_GAIN = 0.05  # the share of held-out error that a wider radius must save
 _CONTINUOUS_GAIN = 0.08  # pooling then blurs the actions too, a cost that the error barely shows
 _WIDEST_FOR_VOTES = 0.5
+_FEWER_FOR_VOTES = 16, 4  # neighbours
 _MOST_REGRESSED = 50_000
 _CHUNK = 8192
 _MOST_ROWS = 2**31 - 1  # the weight matrix counts them in 32 bits
@@ -97,8 +98,10 @@ def _calibrate(rows: EncodedRows, held_out: Bools, radius: float | None) -> Cali
         outcomes = _one_step_outcomes(rows, data.rewards, returns)
     elif votes_on_actions(data):
         outcomes = data.actions[:, 0]
-    radius, noise, hull = _choose_pooling(rows, others, checks, outcomes, radius)
-    return Calibration(np.sort(hull.residuals), radius, noise, return_scale)
+    best = _choose_pooling(rows, others, checks, outcomes, radius)
+    fewer = best.n_neighbors if best.n_neighbors < config.n_neighbors else None
+    residuals, noise = np.sort(best.hull.residuals), math.sqrt(best.error)
+    return Calibration(residuals, best.radius, noise, return_scale, fewer)
 
 
 def calibrated_epsilon(residuals: Floats, miss_rate: float) -> float:
@@ -150,6 +153,15 @@ class EncodedRows:
         )
         return Search(self.data, self.encoder, cases, self.config)
 
+    def neighbourhoods(self) -> list[int]:
+        """The numbers of neighbours to choose from, when pooled cases vote on discrete actions.
+
+        Pooling may leave so few cases that the nearest are all of them. The hull is then no longer
+        local, and rests on the small cases at the corpus's edge.
+        """
+        most = self.config.n_neighbors
+        return [most, *(k for k in _FEWER_FOR_VOTES if k < most)]
+
 
 def hold_out(data: Dataset, share: float, rng: np.random.Generator) -> Bools:
     """(n_rows,) True for held-out rows. Both parts have rows with an action."""
@@ -173,36 +185,47 @@ def _one_step_outcomes(rows: EncodedRows, rewards: Floats, returns: Floats) -> F
     return lambda_returns(data, rewards, rows.config.discount, 0.0, estimates)
 
 
+class _Pooling(NamedTuple):
+    """A radius and a number of neighbours, with the held-out rows' hulls and mean squared error."""
+
+    radius: float
+    n_neighbors: int
+    hull: Hull
+    error: float
+
+
 def _choose_pooling(
     rows: EncodedRows, counts: Floats, checks: Ints, outcomes: Floats | None, given: float | None
-) -> tuple[float, float, Hull]:
+) -> _Pooling:
     """Find the radius at which the other episodes' cases best predict held-out outcomes.
 
     Where outcomes follow from the belief, pooling only blurs them and the radius stays 0. Where
     they are noisy, it averages the noise away.
-
-    Returns:
-        The radius, the root mean squared error at it, and the held-out rows' hulls.
     """
     radii: tuple[float, ...] = (given or 0.0,) if given is not None or outcomes is None else _RADII
     gain = _POOLING_GAIN if rows.data.schema.action.discrete else _CONTINUOUS_GAIN
+    sizes = [rows.config.n_neighbors]
     if len(radii) > 1 and votes_on_actions(rows.data):
         # Most of this error is the actor's own chance, so any saving is worth having.
-        radii, gain = (*radii, _WIDEST_FOR_VOTES), 0.0
+        radii, gain, sizes = (*radii, _WIDEST_FOR_VOTES), 0.0, rows.neighbourhoods()
     skip = np.zeros((len(checks), 2), np.int64)
-    best: tuple[float, float, Hull] | None = None
+
+    def tried(search: Search, radius: float, k: int) -> _Pooling:
+        hull = search.cases.decompose(rows.beliefs[checks], rows.groups[checks], skip, k)
+        error = 0.0 if outcomes is None else _error(search, hull, skip, checks, outcomes)
+        return _Pooling(radius, k, hull, error)
+
+    best: _Pooling | None = None
     for radius in radii:
         search = rows.pooled(counts, radius)
-        hull = search.cases.decompose(
-            rows.beliefs[checks], rows.groups[checks], skip, rows.config.n_neighbors
-        )
-        error = 0.0 if outcomes is None else _error(search, hull, skip, checks, outcomes)
-        if best is None or error < (1 - gain) * best[1]:
-            best = radius, error, hull
-        elif error > 1.1 * best[1]:
+        trials = [tried(search, radius, k) for k in (sizes if radius else sizes[:1])]
+        found = min(trials, key=lambda trial: trial.error)
+        if best is None or found.error < (1 - gain) * best.error:
+            best = found
+        elif found.error > 1.1 * best.error:
             break
     assert best is not None
-    return best[0], math.sqrt(best[1]), best[2]
+    return best
 
 
 def _error(search: Search, hull: Hull, skip: Ints, checks: Ints, outcomes: Floats) -> float:

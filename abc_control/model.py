@@ -23,12 +23,14 @@ class Calibration:
         pool_radius: The distance within which rows pool.
         noise: The typical error of one row's value as a guide to a similar row's.
         return_scale: The standard deviation of the logged returns.
+        n_neighbors: How many nearest cases a hull draws on, if fewer than the configured number.
     """
 
     residuals: Floats
     pool_radius: float
     noise: float
     return_scale: float
+    n_neighbors: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,11 @@ class Model:
     episode_weights: Floats
     values: Floats | None
     prospects: Prospects | None = None
+
+    @property
+    def n_neighbors(self) -> int:
+        """How many nearest cases a decision's hull draws on."""
+        return self.calibration.n_neighbors or self.search.config.n_neighbors
 
     @property
     def residual_cost(self) -> float:

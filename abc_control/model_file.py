@@ -105,6 +105,8 @@ def _check(model: Model) -> None:
         "groups": cases.groups.shape == (len(cases),)
         and cases.n_groups == action_groups(data, data.actions[:1])[1]
         and 0 <= cases.groups.min() <= cases.groups.max() < cases.n_groups,
+        "neighbours": isinstance(model.n_neighbors, int)
+        and 1 <= model.n_neighbors <= model.search.config.n_neighbors,
         "prospects": model.prospects is None or model.prospects.fits(model.search),
     }
     if wrong := [name for name, passed in checks.items() if not passed]:

@@ -43,6 +43,9 @@ class _Rows(EncodedRows):
         search = super().pooled(counts, radius)
         return replace(search, cases=as_nearest(search.cases))
 
+    def neighbourhoods(self) -> list[int]:
+        return [self.config.n_neighbors]
+
 
 def with_neighbours(model: Model, k: int) -> Model:
     """Refit everything but the encoder, on the ``k`` nearest cases."""

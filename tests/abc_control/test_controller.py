@@ -247,6 +247,27 @@ def test_discrete_imitation_gives_the_weights_on_each_action():
     assert not controller.decide([1e9]).supported
 
 
+def test_a_vote_among_few_pooled_cases_stays_local_and_is_saved_so(tmp_path):
+    rng = np.random.default_rng(0)
+    x, fresh = rng.normal(size=(8000, 6)), rng.normal(size=(200, 6))
+
+    def chance(x):
+        return 1 / (1 + np.exp(-3 * x[:, 0]))
+
+    actions = np.where(rng.random(8000) < chance(x), "on", "off")
+    controller = Controller.fit(Dataset.from_arrays(x, actions, terminals=np.ones(8000)), QUICK)
+    controller.save(tmp_path / "votes.abc")
+    model = controller._model
+    wide = Controller(replace(model, calibration=replace(model.calibration, n_neighbors=None)))
+    local, loaded, everywhere = (
+        np.array([one.decide(present).probabilities["on"] for present in fresh])
+        for one in (controller, Controller.load(tmp_path / "votes.abc"), wide)
+    )
+    assert loaded.tolist() == local.tolist()
+    assert np.mean((local - chance(fresh)) ** 2) < 0.7 * np.mean((everywhere - chance(fresh)) ** 2)
+    assert controller.fingerprint != wide.fingerprint
+
+
 def test_continuous_imitation_takes_the_least_residual_in_the_users_units():
     x = np.random.default_rng(0).uniform(-1, 1, (2000, 2))
     doses = np.column_stack([60 + 40 * x[:, 0], x[:, 1] ** 2])
