@@ -21,6 +21,7 @@ from abc_control.search import Search, action_groups, votes_on_actions
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.errors import InputError
 from abc_control.solvers.hull import Hull
+from abc_control.solvers.statistics import standard_error
 from abc_control.solvers.threads import in_threads
 from abc_control.valuation import with_values
 
@@ -33,6 +34,7 @@ _MOST_HELD_OUT = 10_000  # rows that calibration measures
 _RADII = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3)
 _POOLING_GAIN = 0.05  # the share of held-out error that a wider radius must save
 _CONTINUOUS_GAIN = 0.08  # pooling then blurs the actions too, a cost that the error barely shows
+_STANDARD_ERRORS = 2  # by which a continuous action's saving must pass that
 _WIDEST_FOR_VOTES = 0.5
 _FEWER_FOR_VOTES = 16, 4  # neighbours
 _MOST_REGRESSED = 50_000
@@ -186,12 +188,17 @@ def _one_step_outcomes(rows: EncodedRows, rewards: Floats, returns: Floats) -> F
 
 
 class _Pooling(NamedTuple):
-    """A radius and a number of neighbours, with the held-out rows' hulls and mean squared error."""
+    """A radius and a number of neighbours, with the held-out rows' hulls and squared errors."""
 
     radius: float
     n_neighbors: int
     hull: Hull
-    error: float
+    errors: Floats
+
+    @property
+    def error(self) -> float:
+        found = np.isfinite(self.hull.residuals)
+        return float(self.errors[found].sum() / max(found.sum(), 1))
 
 
 def _choose_pooling(
@@ -203,7 +210,8 @@ def _choose_pooling(
     they are noisy, it averages the noise away.
     """
     radii: tuple[float, ...] = (given or 0.0,) if given is not None or outcomes is None else _RADII
-    gain = _POOLING_GAIN if rows.data.schema.action.discrete else _CONTINUOUS_GAIN
+    discrete = rows.data.schema.action.discrete
+    gain = _POOLING_GAIN if discrete else _CONTINUOUS_GAIN
     sizes = [rows.config.n_neighbors]
     if len(radii) > 1 and votes_on_actions(rows.data):
         # Most of this error is the actor's own chance, so any saving is worth having.
@@ -212,15 +220,22 @@ def _choose_pooling(
 
     def tried(search: Search, radius: float, k: int) -> _Pooling:
         hull = search.cases.decompose(rows.beliefs[checks], rows.groups[checks], skip, k)
-        error = 0.0 if outcomes is None else _error(search, hull, skip, checks, outcomes)
-        return _Pooling(radius, k, hull, error)
+        if outcomes is None:
+            return _Pooling(radius, k, hull, np.zeros(len(checks)))
+        return _Pooling(radius, k, hull, _errors(search, hull, skip, checks, outcomes))
+
+    def saves(wider: _Pooling, best: _Pooling) -> bool:
+        # A few rare outcomes, such as crashes, can make most of the error and fake a saving.
+        savings, episodes = best.errors - wider.errors, rows.data.episodes[checks]
+        doubt = 0.0 if discrete else _STANDARD_ERRORS * float(standard_error(savings, episodes))
+        return wider.error + doubt < (1 - gain) * best.error
 
     best: _Pooling | None = None
     for radius in radii:
         search = rows.pooled(counts, radius)
         trials = [tried(search, radius, k) for k in (sizes if radius else sizes[:1])]
         found = min(trials, key=lambda trial: trial.error)
-        if best is None or found.error < (1 - gain) * best.error:
+        if best is None or saves(found, best):
             best = found
         elif found.error > 1.1 * best.error:
             break
@@ -228,16 +243,15 @@ def _choose_pooling(
     return best
 
 
-def _error(search: Search, hull: Hull, skip: Ints, checks: Ints, outcomes: Floats) -> float:
-    """The mean squared error of the blends: on values, or on the flags of discrete actions."""
-    found = np.isfinite(hull.residuals)
+def _errors(search: Search, hull: Hull, skip: Ints, checks: Ints, outcomes: Floats) -> Floats:
+    """Each blend's squared error: on values, or on the flags of discrete actions."""
     columns = [outcomes]
     if votes_on_actions(search.data):
         columns = [
             (outcomes == code).astype(float) for code in np.unique(outcomes[search.data.acted])
         ]
-    total = 0.0
+    total = np.zeros(len(checks))
     for column in columns:
         blends = search.mean(hull, skip, search.cases.running_sums(column))
-        total += np.sum((blends - column[checks])[found] ** 2)
-    return total / max(found.sum(), 1)
+        total += (blends - column[checks]) ** 2
+    return total

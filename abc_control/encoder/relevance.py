@@ -17,6 +17,7 @@ from abc_control.encoder.scaler import Scaler
 from abc_control.encoder.targets import Targets
 from abc_control.encoder.training import train
 from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.statistics import standard_error
 
 _ROUNDS = 3
 _SHARE_OF_UPDATES = 8  # each round takes an eighth of a full training
@@ -57,11 +58,6 @@ def tracked_features(
 
 
 def _surely_positive(losses: Floats, episodes: Ints) -> Bools:
-    """Per column. The standard error is taken over episodes, whose rows are not independent."""
-    _, groups = np.unique(episodes, return_inverse=True)
-    if groups.max() < 4:
-        groups = np.arange(len(losses))
-    mean, sums = losses.mean(axis=0), np.zeros((groups.max() + 1, losses.shape[1]))
-    np.add.at(sums, groups, losses - mean)
-    error = np.sqrt(np.sum(sums**2, axis=0)) / len(losses)
+    """Per column."""
+    mean, error = losses.mean(axis=0), standard_error(losses, episodes)
     return (mean > _LEAST_LOSS) & (mean > _STANDARD_ERRORS * error)

@@ -144,11 +144,36 @@ def test_values_stay_within_what_the_rewards_allow():
 
 
 @pytest.mark.parametrize(
-    ("discrete", "saving", "radius"), [(True, 0.06, 0.05), (False, 0.06, 0), (False, 0.1, 0.05)]
+    ("discrete", "saving", "by_one_row", "radius"),
+    [
+        (True, 0.06, False, 0.05),
+        (False, 0.06, False, 0),
+        (False, 0.1, False, 0.05),
+        (False, 0.3, True, 0),
+    ],
 )
-def test_pooling_continuous_actions_must_save_more(monkeypatch, discrete, saving, radius):
-    errors = iter([1, 1, 1 - saving, 2])  # at radii 0, 0.02, 0.05 and 0.1
-    monkeypatch.setattr("abc_control.fitting._error", lambda *_: next(errors))
+def test_pooling_continuous_actions_must_save_more_and_surely(
+    monkeypatch, discrete, saving, by_one_row, radius
+):
+    levels = iter([1, 1, 1 - saving, 2])  # at radii 0, 0.02, 0.05 and 0.1
+
+    def errors(search, hull, skip, checks, outcomes):
+        shape = np.arange(len(checks)) == 0 if by_one_row else np.ones(len(checks))
+        return next(levels) * shape.astype(float)
+
+    monkeypatch.setattr("abc_control.fitting._errors", errors)
     config = replace(TABLE, pool_radius=None, values="logged")
     controller = Controller.fit(drift(n_episodes=10, discrete=discrete), config)
     assert controller._model.calibration.pool_radius == radius
+
+
+def test_a_noisy_outcome_pools_continuous_actions_too():
+    rng = np.random.default_rng(0)
+    x, doses = rng.uniform(-1, 1, (2, 8000))
+    cured = rng.random(8000) < 0.2 + 0.6 * np.exp(-4 * (doses - 0.6 * x) ** 2)
+    data = Dataset.from_arrays(x, doses, 1.0 * cured, terminals=np.ones(8000))
+    controller = Controller.fit(data, replace(TABLE, pool_radius=None, values="logged"))
+    assert controller.n_cases < len(data) / 4
+    assert [controller.decide([x]).action for x in (-0.5, 0.5)] == pytest.approx(
+        [-0.3, 0.3], abs=0.25
+    )
