@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from abc_control import Controller, Dataset
+from abc_control import Config, Controller, Dataset
 from toy_logs import TABLE, drift, table_controller
 
 
@@ -168,12 +168,14 @@ def test_pooling_continuous_actions_must_save_more_and_surely(
 
 
 def test_a_noisy_outcome_pools_continuous_actions_too():
+    def chance(x, doses):
+        return 0.2 + 0.6 * np.exp(-4 * (doses - 0.6 * x) ** 2)
+
     rng = np.random.default_rng(0)
     x, doses = rng.uniform(-1, 1, (2, 8000))
-    cured = rng.random(8000) < 0.2 + 0.6 * np.exp(-4 * (doses - 0.6 * x) ** 2)
+    cured = rng.random(8000) < chance(x, doses)
     data = Dataset.from_arrays(x, doses, 1.0 * cured, terminals=np.ones(8000))
-    controller = Controller.fit(data, replace(TABLE, pool_radius=None, values="logged"))
+    controller = Controller.fit(data, Config(encoder="identity", history=1))
     assert controller.n_cases < len(data) / 4
-    assert [controller.decide([x]).action for x in (-0.5, 0.5)] == pytest.approx(
-        [-0.3, 0.3], abs=0.25
-    )
+    chosen = np.array([controller.decide([one]).action for one in x[:50]])
+    assert chance(x[:50], chosen).mean() > 0.7  # the log's is 0.45, and the best 0.8
