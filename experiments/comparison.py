@@ -122,35 +122,40 @@ def fit_row(columns: Mapping[str, Results]) -> list[str]:
 def report_deep(
     study: Study, columns: Mapping[str, Results], measure: str = "return", digits: int = 0
 ) -> None:
-    """Tabulate d3rlpy's runs, and draw their learning curves against our result."""
+    """Tabulate d3rlpy's runs, and draw their learning curves against ours on the same log."""
     columns = {title: results for title, results in columns.items() if results["d3rlpy"]}
     if not columns:
         return
     rows, figure = [], study.figure(4.2 * len(columns), 3.4)
     panels = figure.subplots(1, len(columns), squeeze=False)[0]
     for (title, results), axes in zip(columns.items(), panels, strict=True):
+        ours, log = (column(results, name, measure)[0] for name in (OURS, LOG))
         for (name, curve), marker in zip(results["d3rlpy"].items(), "os^v", strict=False):
             scores, last = [point[measure] for point in curve], curve[-1]
             axes.plot([point["seconds"] for point in curve], scores, marker=marker, label=name)
             times = last["seconds"] / results["fits"][0]["seconds"]
             cost = f"{last['updates']:,}", f"{last['seconds']:.0f} ({times:.1f}× ours)"
-            figures = (spread([score], digits) for score in (scores[-1], max(scores)))
-            scale = abs(np.mean(column(results, OURS, measure)) - column(results, LOG, measure)[0])
-            rows.append([title, name, *figures, *cost, "yes" if flattened(scores, scale) else "no"])
-        for name, style in ((OURS, "-"), (LOG, ":")):
-            level = np.mean(column(results, name, measure))
+            figures = (spread([score], digits) for score in (ours, scores[-1], max(scores)))
+            flat = "yes" if flattened(scores, log, ours) else "no"
+            rows.append([title, name, *figures, *cost, flat])
+        for name, level, style in ((OURS, ours, "-"), (LOG, log, ":")):
             axes.axhline(level, color="black", linestyle=style, label=name)
         axes.set(title=title, xlabel="CPU seconds of training", ylabel=measure, xscale="log")
     panels[0].legend(fontsize="small")
     study.save(figure, "d3rlpy")
-    header = ["Task", "Algorithm", "Last", "Best checkpoint", "Updates", "CPU seconds", "Flattened"]
+    scored, spent = ("Ours, same log", "Last", "Best checkpoint"), ("Updates", "CPU seconds")
+    header = ["Task", "Algorithm", *scored, *spent, "Flattened"]
     study.table("d3rlpy, limited by compute, one seed", header, rows)
 
 
-def flattened(scores: Sequence[float], scale: float) -> bool:
-    """Whether every checkpoint of a curve's second half is within 5% of ``scale`` of their mean."""
+def flattened(scores: Sequence[float], log: float, ours: float) -> bool:
+    """Whether a curve's second half stays within 5% of our gain over the log from its mean.
+
+    It must also lie above the log: a run that has yet to start learning is just as flat.
+    """
     late = np.array(scores[len(scores) // 2 :])
-    return len(late) > 2 and bool(np.abs(late - late.mean()).max() <= 0.05 * scale)
+    steady = np.abs(late - late.mean()).max() <= 0.05 * abs(ours - log)
+    return len(late) > 2 and bool(steady and late.min() > log)
 
 
 def draw_returns(study: Study, columns: Mapping[str, Results], measure: str = "return") -> None:

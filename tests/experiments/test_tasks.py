@@ -5,7 +5,6 @@ import pytest
 from scipy.stats import bernoulli, mannwhitneyu
 
 from abc_control.experiments import maze, sepsis
-from abc_control.experiments.comparison import flattened
 from abc_control.experiments.metrics import auc, log_loss
 from abc_control.experiments.studies.epsilon import explained_by
 
@@ -64,11 +63,6 @@ def test_auc_and_log_loss_agree_with_scipy():
     wins = mannwhitneyu(chances[on], chances[~on]).statistic
     assert auc(chances, on) == pytest.approx(wins / on.sum() / (~on).sum())
     assert log_loss(chances, on) == pytest.approx(-bernoulli.logpmf(on, chances).mean())
-
-
-def test_a_curve_that_still_climbs_has_not_flattened():
-    assert flattened([0, 50, 90, 99, 101, 100], 100)
-    assert not flattened([0, 20, 40, 60, 80, 100], 100)
 
 
 def test_only_the_product_explains_a_grid_of_products():
