@@ -25,6 +25,7 @@ LINEAR, MLP = "Cloning, linear", "Cloning, MLP"
 ONE, TEN = "1 neighbour, beliefs", "10 neighbours, beliefs"
 RAW_ONE, RAW_TEN = "1 neighbour, raw", "10 neighbours, raw"
 MPC, PAPER = "MPC, learned model", "The paper's settings"
+CAUTIOUS = "Ours, residual_penalty=15"  # chosen for Hopper, on logs and starts that no study uses
 METHODS = OURS, IDENTITY, LINEAR, MLP, RAW_ONE, RAW_TEN, ONE, TEN, MPC, PAPER
 
 _PAPER: dict[str, Any] = {
@@ -117,6 +118,7 @@ class Trial:
         models: dict[str, Callable[[], Model]] = {
             OURS: lambda: self.model,
             IDENTITY: lambda: self.identity,
+            CAUTIOUS: lambda: self.refitted(residual_penalty=15.0),
             ONE: lambda: with_neighbours(self.model, 1),
             TEN: lambda: with_neighbours(self.model, 10),
             RAW_ONE: lambda: with_neighbours(self._raw, 1),

@@ -25,7 +25,11 @@ def run(out: Path, quick: bool) -> None:
         "Slow drift": cluttered_task(n_steps, 0.95, n_starts),
     }
     methods = _CLUTTERED if quick else _CONTROL
-    control = {title: comparison.compare(study, task, methods) for title, task in tasks.items()}
+    tuned = {} if quick else {"Hopper": [trial.CAUTIOUS]}
+    control = {
+        title: comparison.compare(study, task, [*methods, *tuned.get(title, [])])
+        for title, task in tasks.items()
+    }
     wide = {title: comparison.compare(study, task, _CLUTTERED) for title, task in cluttered.items()}
 
     title = "Return, from logs generated here (not the published D4RL files)"
