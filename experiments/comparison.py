@@ -126,7 +126,7 @@ def report_deep(
     columns = {title: results for title, results in columns.items() if results["d3rlpy"]}
     if not columns:
         return
-    rows, figure = [], study.figure(4.2 * len(columns), 3.4)
+    rows, figure = [], study.figure(1.4 + 4.2 * len(columns), 3.4)
     panels = figure.subplots(1, len(columns), squeeze=False)[0]
     for (title, results), axes in zip(columns.items(), panels, strict=True):
         ours, log = (column(results, name, measure)[0] for name in (OURS, LOG))
@@ -140,8 +140,10 @@ def report_deep(
             rows.append([title, name, *figures, *cost, flat])
         for name, level, style in ((OURS, ours, "-"), (LOG, log, ":")):
             axes.axhline(level, color="black", linestyle=style, label=name)
-        axes.set(title=title, xlabel="CPU seconds of training", ylabel=measure, xscale="log")
-    panels[0].legend(fontsize="small")
+        axes.set(title=title, xlabel="CPU seconds of training", ylabel=measure)
+        axes.set_xscale("log", base=2)  # the runs may span less than one power of ten
+        axes.xaxis.set_major_formatter("{x:,g}")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper")
     study.save(figure, "d3rlpy")
     scored, spent = ("Ours, same log", "Last", "Best checkpoint"), ("Updates", "CPU seconds")
     header = ["Task", "Algorithm", *scored, *spent, "Flattened"]
