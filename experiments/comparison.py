@@ -171,6 +171,7 @@ def draw_returns(study: Study, columns: Mapping[str, Results], measure: str = "r
             colour = "tab:red" if name == OURS else "tab:blue"
             axes.plot(scores, [place] * len(scores), "o", color=colour, alpha=0.6)
         axes.set(title=title, xlabel=measure)
+        axes.locator_params(axis="x", nbins=4)
         axes.grid(axis="y", linestyle=":")
     panels[0].set_yticks(range(len(names)), names)
     panels[0].invert_yaxis()
