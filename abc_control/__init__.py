@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from abc_control.audit import Replayed
     from abc_control.changes import Change, Comparison
     from abc_control.config import Config
     from abc_control.conservativeness import Sweep, SweepPoint, sweep
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
     from abc_control.policy import Policy
     from abc_control.review import Review
     from abc_control.solvers.errors import InputError, InputWarning
+    from abc_control.storage.audit import Replayed
 
 __version__ = "0.1.0"
 __all__ = [
@@ -56,7 +56,7 @@ _HOMES = {
     "InputWarning": "solvers.errors",
     "Panel": "decision",
     "Policy": "policy",
-    "Replayed": "audit",
+    "Replayed": "storage.audit",
     "Review": "review",
     "Row": "decision",
     "Sweep": "conservativeness",

@@ -5,21 +5,20 @@ from __future__ import annotations
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from abc_control.batch import Batch, map_batches
 from abc_control.cluster import spread
 from abc_control.columns import in_terms_of
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import keep_episodes
 from abc_control.corpus.readers.partitions import Partition, parquet_folder
-from abc_control.model import Model
-from abc_control.scoring import threshold
+from abc_control.method.batch import Batch, map_batches
+from abc_control.method.choosing import threshold
+from abc_control.method.model import Model
 from abc_control.solvers.arrays import Ints
 
 if TYPE_CHECKING:
@@ -45,8 +44,6 @@ def over_parts(
     A folder of Parquet is read where the work is done, a few files at a time.
     """
     folder, corpus = parquet_folder(log), model.search.data
-    if client is not None:
-        model = replace(model, prospects=None)  # much of its size, and no decision reads them
     if folder is None or corpus.schema.episode is None:
         data = in_terms_of(corpus, log, rewards=False)
         if client is None:

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from numbers import Integral, Real
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from abc_control.batch import actor_of, batches_in
 from abc_control.cluster import check_client, spread
 from abc_control.columns import in_terms_of
 from abc_control.contrast import agree
 from abc_control.controller import Controller
 from abc_control.corpus.cases import TOLERANCE
 from abc_control.corpus.dataset import Dataset
-from abc_control.model import Model
+from abc_control.method.batch import actor_of, batches_in
+from abc_control.method.model import Model
 from abc_control.progress import progress_bar
 from abc_control.rollouts import environment_maker, roll_out
 from abc_control.solvers.arrays import Floats, Ints
@@ -126,7 +126,7 @@ def sweep(
     for name, number, least in (("n_episodes", n_episodes, 1), ("seed", seed, 0)):
         if not isinstance(number, Integral) or number < least:
             raise InputError(f"{name} is {number!r}; it must be an integer of at least {least}.")
-    model = replace(controller._model, prospects=None)  # which no decision reads
+    model = controller._model
     thresholds = _default_thresholds(model) if epsilons is None else _checked(epsilons)
     data = model.search.data if log is None else in_terms_of(model.search.data, log, rewards=False)
     rows = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(data.acted))[:_MOST_ROWS])

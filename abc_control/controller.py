@@ -7,8 +7,6 @@ from numbers import Integral
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from abc_control import edits
-from abc_control.audit import Replayed, replay
 from abc_control.bulk import decide_all
 from abc_control.columns import in_terms_of
 from abc_control.config import Config
@@ -16,13 +14,15 @@ from abc_control.corpus.dataset import Dataset, EpisodeId
 from abc_control.corpus.readers import read_history, read_like
 from abc_control.deciding import Forbidden, checked_step, decide, decide_in
 from abc_control.decision import Decision
-from abc_control.fingerprint import fingerprint
-from abc_control.fitting import fit_model
-from abc_control.model import Model
-from abc_control.model_file import load_model, save_model
+from abc_control.editing import edits
+from abc_control.method.fitting import fit_model
+from abc_control.method.model import Model
 from abc_control.policy import Policy
 from abc_control.review import Review, review
 from abc_control.solvers.errors import InputError
+from abc_control.storage.audit import Replayed, replay
+from abc_control.storage.fingerprint import fingerprint
+from abc_control.storage.model_file import load_model, save_model
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,6 +1,6 @@
 """One decision: from a stored history to the best supported candidate."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -10,11 +10,12 @@ import numpy as np
 from abc_control.corpus.dataset import Dataset, EpisodeId
 from abc_control.corpus.schema import ActionSpace, label_key
 from abc_control.decision import Candidate, Case, Decision, Row, observation_of
-from abc_control.model import Model
+from abc_control.method.batch import Batch
+from abc_control.method.choosing import Ranking, rank, threshold
+from abc_control.method.model import Model
+from abc_control.method.search import Weighed, votes_on_actions
 from abc_control.moment import Moment
-from abc_control.scoring import Scored, score, threshold
-from abc_control.search import Weighed, votes_on_actions
-from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.errors import InputError
 
 Forbidden = Collection[Any] | Callable[[Any], bool]
@@ -62,24 +63,20 @@ def decide_apart(
     window = encoder.windows(observations, actions, steps).at(steps[-1:])
     unfamiliar = encoder.scaler.unfamiliar(observations, actions[:-1])
 
-    precedents, n_neighbors = search.precedents(window, skip), model.n_neighbors
-    owners, proposed = search.propose(window, skip, search.n_candidates, allowed, precedents)
-    if len(owners) == 0:
-        raise InputError("every candidate action is forbidden; allow at least one.")
+    batch = Batch(model, window, skip, np.array([bool(unfamiliar)]), allowed)
+    weighed, ranking = batch.weighed, rank(model, batch.weighed, batch.strange, epsilon, quantile)
+    candidate = partial(_candidate, model, weighed, ranking)
+    chosen, others = candidate(ranking.order[0]), partial(map, candidate, ranking.order[1:])
     probabilities = cases = None
-    others: Callable[[], Iterable[Candidate]]
     if votes_on_actions(data):
-        nothing = np.full((1, 1), np.nan)
-        weighed = search.weigh(window, skip, owners[:1], nothing, n_neighbors)
-        passing = weighed.passing(epsilon, quantile) & (not unfamiliar)
-        candidates, cases, probabilities = _votes(model, weighed, passing[0], proposed[:, 0])
-        chosen, others = candidates[0], partial(tuple, candidates[1:])
-    else:
-        weighed = search.weigh(window, skip, owners, proposed, n_neighbors, precedents)
-        passing = weighed.passing(epsilon, quantile) & (not unfamiliar)
-        scored = score(model, weighed, passing)
-        candidate = partial(_candidate, model, weighed, scored, passing)
-        chosen, others = candidate(scored.order[0]), partial(map, candidate, scored.order[1:])
+        codes = np.arange(search.n_candidates)
+        every = search.weigh(
+            window, skip, 0 * codes, codes[:, None].astype(float), model.n_neighbors
+        )
+        parts = [_cases(model, every, code) for code in codes.tolist()]
+        shares = (min(sum(case.weight for case in part), 1.0) for part in parts)
+        probabilities = dict(zip(data.schema.action.labels or (), shares, strict=True))
+        cases = _heaviest_first([case for part in parts for case in part])
     return Decision(
         action=chosen.action,
         value=chosen.value,
@@ -95,7 +92,7 @@ def decide_apart(
         left_out=None if own is None else data.episode_ids[own],
         _chosen=chosen,
         _others=others,
-        _moment=Moment(model, *history, window, skip, weighed, passing, ruled_out),
+        _moment=Moment(model, *history, window, skip, weighed, ranking.supported, ruled_out),
     )
 
 
@@ -103,8 +100,6 @@ def weigh_another(decision: Decision, stored: Floats) -> Candidate:
     """Weigh a (width,) stored action that was not among a decision's candidates."""
     moment = decision._moment
     model, search = moment.model, moment.model.search
-    if votes_on_actions(search.data):
-        return _votes(model, moment.weighed, moment.passing[0], stored)[0][0]
     owner, limit = np.zeros(1, np.int64), decision.epsilon
     precedents = search.precedents(moment.window, moment.skip)
     weighed = search.weigh(
@@ -112,8 +107,8 @@ def weigh_another(decision: Decision, stored: Floats) -> Candidate:
     )
     if limit is None:  # under a quantile, it passes if it fits as well as one that did
         limit = moment.weighed.hull.residuals[moment.passing].max(initial=-1.0)
-    passing = weighed.passing(limit, None) & (not decision.unfamiliar)
-    return _candidate(model, weighed, score(model, weighed, passing), passing, 0)
+    strange = np.array([bool(decision.unfamiliar)])
+    return _candidate(model, weighed, rank(model, weighed, strange, limit, None), 0)
 
 
 def decide_in(model: Model, log: Dataset, position: int, step: int, **options: Any) -> Decision:
@@ -174,73 +169,38 @@ def _noting(
     return test
 
 
-def _candidate(model: Model, weighed: Weighed, scored: Scored, passing: Bools, i: int) -> Candidate:
+def _candidate(model: Model, weighed: Weighed, ranking: Ranking, i: int) -> Candidate:
     return Candidate(
         action=model.search.data.schema.action.decode(weighed.actions[i]),
-        value=None if np.isnan(scored.values[i]) else float(scored.values[i]),
-        score=float(scored.scores[i]),
+        value=None if np.isnan(ranking.values[i]) else float(ranking.values[i]),
+        score=float(ranking.scores[i]),
         residual=float(weighed.hull.residuals[i]),
-        supported=bool(passing[i]),
+        supported=bool(ranking.supported[i]),
         spread=float(weighed.hull.spreads[i]),
-        residual_penalty=float(scored.residual_penalties[i]),
-        evidence_penalty=float(scored.evidence_penalties[i]),
+        residual_penalty=float(ranking.residual_penalties[i]),
+        evidence_penalty=float(ranking.evidence_penalties[i]),
         _find_cases=partial(_cases, model, weighed, i),
     )
 
 
-def _support(model: Model, weighed: Weighed, option: int) -> list[tuple[float, Ints, Floats]]:
-    """The weight, rows and row counts of each case behind one candidate."""
-    pairs = zip(weighed.hull.support[option], weighed.hull.weights[option].tolist(), strict=True)
-    rows_of = partial(model.search.cases.rows, skip=weighed.skip[option])
-    return [(weight, *rows_of(case)) for case, weight in pairs if case >= 0]
-
-
 def _cases(model: Model, weighed: Weighed, option: int) -> tuple[Case, ...]:
-    values = model.values
-    return tuple(
-        Case(
-            weight,
-            None if values is None else _mean(values, rows, counts),
-            model.search.data,
-            rows,
-        )
-        for weight, rows, counts in _support(model, weighed, option)
-    )
+    data, cases, values = model.search.data, model.search.cases, model.values
+    hull, skip = weighed.hull[np.array([option])], weighed.skip[option]
+    support, weights = hull.support, hull.weights
+    if votes_on_actions(data):
+        cases = model.votes.parts
+        support, weights = model.votes.split(hull, skip[None], weighed.actions[option])
+    found = []
+    for case, weight in zip(support[0], weights[0].tolist(), strict=True):
+        if weight > 0:
+            rows, counts = cases.rows(case, skip)
+            value = None if values is None else _mean(values, rows, counts)
+            found.append(Case(weight, value, data, rows))
+    return _heaviest_first(found)
 
 
 def _mean(values: Floats, rows: Ints, counts: Floats) -> float:
     return float(values[rows[0]] if len(rows) == 1 else values[rows] @ counts / counts.sum())
-
-
-def _votes(
-    model: Model, weighed: Weighed, passed: bool, allowed: Floats
-) -> tuple[tuple[Candidate, ...], tuple[Case, ...], dict[Any, float]]:
-    """Share the history's weights among the actions that its cases took."""
-    data = model.search.data
-    labels = data.schema.action.labels or ()
-    by_action: list[list[Case]] = [[] for _ in labels]
-    for weight, rows, counts in _support(model, weighed, 0):
-        codes = data.actions[rows, 0].astype(int)
-        for code in np.unique(codes):  # a pooled case is split, so that each part has one action
-            share = float(counts[codes == code].sum() / counts.sum())
-            by_action[code].append(Case(weight * share, None, data, rows[codes == code]))
-    shares = [min(float(sum(case.weight for case in cases)), 1.0) for cases in by_action]
-    candidates = tuple(
-        Candidate(
-            action=labels[code],
-            value=None,
-            score=shares[code],
-            residual=float(weighed.hull.residuals[0]),
-            supported=bool(passed and shares[code] > 0),
-            spread=float(weighed.hull.spreads[0]),
-            residual_penalty=0.0,
-            evidence_penalty=0.0,
-            _find_cases=partial(_heaviest_first, by_action[code]),
-        )
-        for code in sorted(allowed.astype(int), key=lambda code: -shares[code])
-    )
-    cases = _heaviest_first([case for cases in by_action for case in cases])
-    return candidates, cases, dict(zip(labels, shares, strict=True))
 
 
 def _heaviest_first(cases: list[Case]) -> tuple[Case, ...]:

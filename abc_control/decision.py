@@ -249,7 +249,7 @@ class Decision:
         Raises:
             InputError: ``path`` holds something other than such a record.
         """
-        from abc_control.audit import append
+        from abc_control.storage.audit import append
 
         append([self], path)
 

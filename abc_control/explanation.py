@@ -10,7 +10,7 @@ import numpy as np
 from abc_control.contrast import why_not, why_runner_up_lost
 from abc_control.corpus.readers.messages import counted
 from abc_control.decision import Case, Decision, Row
-from abc_control.model import Model
+from abc_control.method.model import Model
 from abc_control.text import show, show_action, show_list
 from abc_control.what_if import WhatIf
 

@@ -9,8 +9,8 @@ from abc_control.solvers.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:
     from abc_control.decision import Row
-    from abc_control.model import Model
-    from abc_control.search import Weighed
+    from abc_control.method.model import Model
+    from abc_control.method.search import Weighed
 
 
 @dataclass(frozen=True, eq=False)

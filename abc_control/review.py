@@ -12,7 +12,7 @@ from abc_control.contrast import agree, stored_action
 from abc_control.corpus.dataset import Dataset, EpisodeId
 from abc_control.deciding import decide_apart
 from abc_control.decision import Decision, Row
-from abc_control.model import Model
+from abc_control.method.model import Model
 from abc_control.solvers.errors import InputError
 
 MOST_STEPS = 5000

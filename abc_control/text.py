@@ -8,7 +8,7 @@ import numpy as np
 from abc_control.corpus.dataset import Dataset, EpisodeId
 from abc_control.corpus.readers.messages import counted
 from abc_control.decision import Decision
-from abc_control.model import Model
+from abc_control.method.model import Model
 
 _MOST_LISTED = 12
 

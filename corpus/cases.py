@@ -80,18 +80,12 @@ class Cases:
         follows: Bools | None = None,
     ) -> Hull:
         """The minimal hull of each query among the nearest cases of its group."""
-        return self.hulls(queries, groups, skip, n_neighbors, follows)[0]
-
-    def hulls(
-        self, queries: Floats, groups: Ints, skip: Ints, n_neighbors: int, follows: Bools | None
-    ) -> tuple[Hull, Floats]:
-        """:meth:`decompose`, and the (n_queries, k) distances of those nearest cases."""
         k = min(n_neighbors, len(self))
         found, distances = nearest(self._belief_index, queries, k, groups, skip)
         found[distances[:, 0] <= TOLERANCE, 1:] = -1  # the very same belief needs no other
         hull = decompose_over(queries, self.beliefs, found, follows)
         hull.residuals[hull.residuals <= TOLERANCE] = 0.0
-        return hull, distances
+        return hull
 
     def similar(self, situations: Floats, skip: Ints, k: int) -> tuple[Ints, Floats]:
         """The cases with the nearest histories, whatever their action, and their distances."""

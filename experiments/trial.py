@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from abc_control.batch import actor_of
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.experiments.baselines.cloning import Cloning
 from abc_control.experiments.baselines.neighbours import with_neighbours
 from abc_control.experiments.baselines.planning import Planner
 from abc_control.experiments.study import Study
-from abc_control.fitting import EncodedRows, fit_corpus, fit_model
-from abc_control.model import Model
-from abc_control.model_file import load_model, save_model
+from abc_control.method.batch import actor_of
+from abc_control.method.fitting import EncodedRows, fit_corpus, fit_model
+from abc_control.method.model import Model
 from abc_control.rollouts import Actor
+from abc_control.storage.model_file import load_model, save_model
 
 OURS, IDENTITY = "Ours", "Ours, identity encoder"
 LINEAR, MLP = "Cloning, linear", "Cloning, MLP"

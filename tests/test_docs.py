@@ -11,7 +11,7 @@ import wards
 
 import abc_control
 from abc_control.experiments.ward import generate_log
-from abc_control.fitting import fit_model
+from abc_control.method.fitting import fit_model
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

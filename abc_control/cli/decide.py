@@ -19,8 +19,8 @@ def register(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from abc_control.bulk import over_parts
-    from abc_control.model_file import load_model
     from abc_control.solvers.errors import InputError
+    from abc_control.storage.model_file import load_model
 
     if arguments.record is not None and (arguments.scheduler, arguments.workers) != (None, None):
         raise InputError(

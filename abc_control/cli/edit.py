@@ -12,7 +12,7 @@ from abc_control.cli import options
 
 if TYPE_CHECKING:
     from abc_control.corpus.dataset import Dataset, EpisodeId
-    from abc_control.model import Model
+    from abc_control.method.model import Model
 
 
 def register(parser: argparse.ArgumentParser) -> None:
@@ -44,11 +44,11 @@ def register(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from abc_control import Controller, InputError
-    from abc_control.archive import check_destination
     from abc_control.changes import SAMPLE, check_sample, compare
     from abc_control.conditions import with_rewards
     from abc_control.corpus.readers import read_like
-    from abc_control.edits import edited
+    from abc_control.editing.edits import edited
+    from abc_control.storage.archive import check_destination
 
     revalues = bool(arguments.reward) or arguments.outcome is not None
     picks = arguments.drop, arguments.drop_where, arguments.weight, arguments.weight_where

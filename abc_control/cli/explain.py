@@ -40,12 +40,12 @@ def register(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from abc_control import edits
     from abc_control.corpus.readers import read_like
     from abc_control.deciding import checked_step, decide_in
+    from abc_control.editing import edits
     from abc_control.explanation import explain
-    from abc_control.model_file import load_model
     from abc_control.review import review
+    from abc_control.storage.model_file import load_model
     from abc_control.what_if import WhatIf
 
     _check(arguments)
@@ -81,7 +81,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> None:
-    from abc_control import InputError, audit
+    from abc_control import InputError
+    from abc_control.storage import audit
 
     if arguments.all_steps and (arguments.versus is not None or arguments.without_cases):
         raise InputError("--versus and --without-cases are about one step; leave out --all-steps.")
@@ -111,7 +112,7 @@ def _episodes_behind(decision: Decision, numbers: Sequence[str]) -> list[Episode
 
 
 def _show_review(review: Review, arguments: argparse.Namespace) -> None:
-    from abc_control import audit
+    from abc_control.storage import audit
     from abc_control.text import describe_decision, show_action
 
     if arguments.record is not None:

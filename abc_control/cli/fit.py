@@ -30,7 +30,7 @@ def register(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from abc_control import Config, Controller, Dataset
-    from abc_control.archive import check_destination
+    from abc_control.storage.archive import check_destination
     from abc_control.text import describe_log, describe_model
 
     given = {name: getattr(arguments, name) for name in _CONFIG}

@@ -12,9 +12,9 @@ def register(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from abc_control.audit import replay
     from abc_control.corpus.readers.messages import counted
-    from abc_control.model_file import load_model
+    from abc_control.storage.audit import replay
+    from abc_control.storage.model_file import load_model
     from abc_control.text import show
 
     n_replayed = n_different = 0

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.scaler import Scaler
 from abc_control.encoder.windows import Windows
 from abc_control.solvers.arrays import Floats, Ints
@@ -56,6 +57,18 @@ class Encoder:
         n_inputs = len(self.scaler.sources)
         innovations = self.outputs(windows)[:, :n_inputs] * self.scaler.innovation_scale
         return self.scaler.expected(windows[:, 0, :n_inputs]) + innovations
+
+    def next_windows(self, data: Dataset, windows: Windows, rows: Ints) -> Floats:
+        """The history after each row; after a timeout, with the logged or predicted observation."""
+        ends = data.last[rows]
+        following = windows.inputs[np.where(ends, rows, rows + 1)]
+        after = self.predict_next(windows.logged(rows[ends]))
+        if data.final_observations is not None:
+            final = data.final_observations[data.episodes[rows[ends]]]
+            known = ~np.isnan(final).all(axis=1)
+            after[known] = self.scaler.observations(final[known])
+        following[ends] = after
+        return windows.after(rows, following)
 
     def features(self, windows: Floats) -> Floats:
         """What the heads read."""

@@ -20,7 +20,7 @@ from abc_control.corpus.cases import Cases
 from abc_control.corpus.schema import UNSEEN
 from abc_control.evaluation.bootstrap import Statistic, effective_size
 from abc_control.evaluation.steps import Steps
-from abc_control.search import action_groups
+from abc_control.method.search import action_groups
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.hull import Hull
 from abc_control.solvers.neighbors import build_forest, nearest

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from abc_control import edits
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.readers.messages import counted
-from abc_control.model import Model
+from abc_control.editing import edits
+from abc_control.method.model import Model
 from abc_control.solvers.arrays import Bools, Ints
 from abc_control.solvers.errors import InputError
 

@@ -22,8 +22,8 @@ from abc_control.evaluation.logged import logged_probabilities
 from abc_control.evaluation.results import Evaluation
 from abc_control.evaluation.steps import Steps
 from abc_control.evaluation.verdict import doubt_on_fit, doubt_on_weights, verdict
-from abc_control.model import Model
-from abc_control.scoring import threshold
+from abc_control.method.choosing import threshold
+from abc_control.method.model import Model
 from abc_control.solvers.arrays import Bools, Floats
 from abc_control.solvers.errors import InputError
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from abc_control.batch import Batch
 from abc_control.contrast import agree
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.windows import with_actions
-from abc_control.model import Model
+from abc_control.method.batch import Batch
+from abc_control.method.model import Model
 from abc_control.progress import progress_bar
-from abc_control.prospects import next_windows
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 _OPTIONS = 32_768  # candidates weighed at once
@@ -72,10 +71,9 @@ class Steps:
         moved = np.where(before, model.search.config.discount * np.roll(earned, -1), 0.0)
 
         encoder = model.search.encoder
-        windows = encoder.windows(log.observations, log.actions, log.steps).at(rows)
-        taken = encoder.beliefs(with_actions(encoder.scaler, windows.copy(), log.actions))
-        later = next_windows(replace(model.search, data=log), cut)
-        windows = np.concatenate([windows, *(part for _, part in later)])
+        cutter = encoder.windows(log.observations, log.actions, log.steps)
+        taken = encoder.beliefs(cutter.logged(rows))
+        windows = np.concatenate([cutter.at(rows), encoder.next_windows(log, cutter, cut)])
         strange = np.append(_strange(model, log), np.zeros(len(cut), bool))
         advice, supported = _advise(model, windows, strange, epsilon, quantile, progress)
         situations = encoder.beliefs(windows)

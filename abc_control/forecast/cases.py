@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from abc_control.archive import Arrays
 from abc_control.corpus.cases import Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.decision import Row
@@ -15,10 +14,11 @@ from abc_control.forecast.controllers import Ours
 from abc_control.forecast.results import Evidence
 from abc_control.forecast.settings import Settings
 from abc_control.forecast.situations import Outcomes, Returns, Situations
+from abc_control.method.search import Weighed
 from abc_control.progress import progress_bar
-from abc_control.search import Weighed
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.errors import InputError
+from abc_control.storage.archive import Arrays
 from abc_control.text import show
 
 _CHUNK = 2048

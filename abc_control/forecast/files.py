@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from abc_control.archive import Arrays, read_archive, write_archive
 from abc_control.corpus.schema import Schema
-from abc_control.fingerprint import fingerprint
 from abc_control.forecast.calibration import Intervals, Scale
 from abc_control.forecast.cases import Blend
 from abc_control.forecast.controllers import BlackBox, Foreign, Ours, Subject, opened
@@ -24,6 +22,8 @@ from abc_control.forecast.settings import Settings
 from abc_control.forecast.simulator import World
 from abc_control.forecast.situations import Predictor, Situations
 from abc_control.solvers.errors import InputError
+from abc_control.storage.archive import Arrays, read_archive, write_archive
+from abc_control.storage.fingerprint import fingerprint
 
 VERSION = 1
 _KEY = "forecaster_version"

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from abc_control.archive import Arrays
 from abc_control.corpus.schema import Schema
 from abc_control.forecast.calibration import Scale
 from abc_control.forecast.controllers import Subject
@@ -18,6 +17,7 @@ from abc_control.forecast.rehearsal import Rehearsal
 from abc_control.forecast.settings import Settings
 from abc_control.forecast.situations import Outcomes, Situations
 from abc_control.solvers.arrays import Floats
+from abc_control.storage.archive import Arrays
 
 # In a component's typical deviations. Without a floor, the likelihood is best served by the many
 # returns that are exactly zero, and the rare large ones are neglected.

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.cluster.vq import kmeans, vq
 
-from abc_control.archive import Arrays
 from abc_control.forecast.rehearsal import Rehearsal, Runner
 from abc_control.forecast.settings import Settings
 from abc_control.forecast.situations import Objects, Situations
 from abc_control.solvers.arrays import Floats, Ints
+from abc_control.storage.archive import Arrays
 
 _ROLLOUTS_IN_STEP = 4096
 _DESCRIBED = 50  # steps that describe one trace, on average

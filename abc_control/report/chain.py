@@ -5,19 +5,16 @@ episode, and the cases behind the best candidate there. So a value spreads over 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from abc_control.corpus.dataset import EpisodeId
 from abc_control.corpus.values import Continuations
 from abc_control.decision import Decision, Row
-from abc_control.encoder.windows import Windows
-from abc_control.model import Model
-from abc_control.prospects import Prospects, next_windows
+from abc_control.method.model import Model
+from abc_control.method.valuing import Lookahead
 from abc_control.report.similarity import row_shares
 from abc_control.solvers.arrays import Floats, Ints
-from abc_control.valuation import backups_of
 
 _DEPTH = 8
 _MOST_ROWS = 1500  # followed from each step; the others count with their estimated values
@@ -70,6 +67,7 @@ class _Flow:
         if config.values == "logged":
             never = np.zeros(len(data), bool)
             self.after = Continuations(rewards, (~data.last).astype(float), never, never)
+        self.lookahead = Lookahead(model, self.after.timeouts)
 
     def onward(self, rows: Ints, shares: Floats) -> tuple[Floats, float]:
         """Return (n_rows,) the shares one step later, and the penalties paid on the way."""
@@ -78,7 +76,7 @@ class _Flow:
         traces[after.open[rows] & ~after.timeouts[rows]] = 1.0  # unless a candidate is supported
         if after.open[rows].any():
             assert model.value_sums is not None
-            backups = backups_of(model, self._prospects(rows[after.open[rows]]), after.timeouts)
+            backups = self.lookahead.backups(rows[after.open[rows]])
             option = np.repeat(np.arange(len(backups.rows)), backups.lengths)
             worth = backups.factors * model.value_sums[backups.columns]
             scores = np.bincount(option, worth, len(backups.rows)) - backups.penalties
@@ -96,19 +94,6 @@ class _Flow:
             result[cases.members] = np.where(each > 1e-14, each * cases.counts, 0.0)
         result[rows + 1] += self.discount * shares * traces
         return result[:-1], paid
-
-    @cached_property
-    def windows(self) -> Windows:
-        """Only a model without saved prospects needs them."""
-        data = self.model.search.data
-        return self.model.search.encoder.windows(data.observations, data.actions, data.steps)
-
-    def _prospects(self, rows: Ints) -> Prospects:
-        search = self.model.search
-        if (known := self.model.prospects) is not None:
-            return known.take(np.searchsorted(known.rows, rows))
-        chunks = next_windows(search, rows, self.windows)
-        return Prospects.join([Prospects.find(search, *chunk) for chunk in chunks])
 
 
 def chain_of(decision: Decision) -> Chain | None:

@@ -9,7 +9,6 @@ from markupsafe import Markup
 from abc_control.contrast import agree, passed_over, stored_action, why_lost, why_not
 from abc_control.decision import Candidate, Decision, Panel
 from abc_control.explanation import describe_support
-from abc_control.fingerprint import fingerprint
 from abc_control.report.cards import Card, cards_of, histories, overall_shares
 from abc_control.report.chain import chain_of
 from abc_control.report.page import render
@@ -17,6 +16,7 @@ from abc_control.report.plots import candidate_plot, residual_plot
 from abc_control.report.similarity import contrasts
 from abc_control.report.thresholds import thresholds
 from abc_control.solvers.errors import InputError
+from abc_control.storage.fingerprint import fingerprint
 from abc_control.what_if import WhatIf
 
 _LEADING = 3  # features shown for each row of the chain

@@ -12,7 +12,6 @@ from matplotlib.ticker import MaxNLocator
 from abc_control.contrast import describe_agreement, stored_action, why_not
 from abc_control.decision import Decision
 from abc_control.explanation import describe_support, typical_row
-from abc_control.fingerprint import fingerprint
 from abc_control.report.cards import worth_plotting
 from abc_control.report.page import render
 from abc_control.report.plots import ACCENT, INK
@@ -20,6 +19,7 @@ from abc_control.report.series import Series, action_series
 from abc_control.report.similarity import likeness
 from abc_control.report.svg import Drawing, across, canvas
 from abc_control.solvers.arrays import Floats
+from abc_control.storage.fingerprint import fingerprint
 from abc_control.text import show
 
 if TYPE_CHECKING:

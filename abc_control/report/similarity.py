@@ -7,7 +7,7 @@ import numpy as np
 
 from abc_control.decision import Case, Row
 from abc_control.encoder.windows import latest_windows, with_actions
-from abc_control.model import Model
+from abc_control.method.model import Model
 from abc_control.moment import Moment
 from abc_control.solvers.arrays import Floats
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from abc_control.corpus.cases import TOLERANCE
 from abc_control.decision import Decision
-from abc_control.scoring import score
+from abc_control.method.choosing import rank
 from abc_control.solvers.arrays import Floats
 
 _EVEN_STOPS = 50
@@ -48,13 +48,9 @@ def thresholds(decision: Decision) -> Thresholds:
     now = min(now, end)
     stops = np.unique([*np.linspace(TOLERANCE, end, _EVEN_STOPS), *finite, now])
 
-    choices = [0] * len(stops)
-    possible = np.full(len(residuals), not decision.unfamiliar)
-    if decision.probabilities is not None:
-        possible &= np.array([candidate.score > 0 for candidate in decision.candidates])
-    elif not decision.unfamiliar:
-        places = np.argsort(score(model, weighed, moment.passing).order)
-        best = (score(model, weighed, weighed.passing(stop, None)).order[0] for stop in stops)
-        choices = [int(places[option]) for option in best]
+    strange = np.array([bool(decision.unfamiliar)])
+    places = np.argsort(rank(model, weighed, strange, now, decision.quantile).order)
+    choices = [int(places[rank(model, weighed, strange, stop, None).order[0]]) for stop in stops]
+    possible = rank(model, weighed, strange, np.inf, None).supported[np.argsort(places)]
     entries = np.where(possible, np.searchsorted(stops, residuals), len(stops))
     return Thresholds(stops, int(np.searchsorted(stops, now)), choices, entries.tolist())

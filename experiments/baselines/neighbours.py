@@ -9,9 +9,9 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from abc_control.corpus.cases import Cases
-from abc_control.fitting import EncodedRows, fit_corpus
-from abc_control.model import Model
-from abc_control.search import Search
+from abc_control.method.fitting import EncodedRows, fit_corpus
+from abc_control.method.model import Model
+from abc_control.method.search import Search
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.hull import Hull
 from abc_control.solvers.neighbors import nearest
@@ -21,9 +21,14 @@ from abc_control.solvers.neighbors import nearest
 class NearestCases(Cases):
     """Cases whose "hull" is the plain mean of the nearest. Its residual is that mean's distance."""
 
-    def hulls(
-        self, queries: Floats, groups: Ints, skip: Ints, n_neighbors: int, follows: Bools | None
-    ) -> tuple[Hull, Floats]:
+    def decompose(
+        self,
+        queries: Floats,
+        groups: Ints,
+        skip: Ints,
+        n_neighbors: int,
+        follows: Bools | None = None,
+    ) -> Hull:
         k = min(n_neighbors, len(self))
         found, distances = nearest(self._belief_index, queries, k, groups, skip)
         present = found >= 0
@@ -31,7 +36,7 @@ class NearestCases(Cases):
         blends = np.einsum("qk,qkd->qd", weights, self.beliefs[found])
         residuals = np.where(present[:, 0], np.linalg.norm(blends - queries, axis=1), np.inf)
         spreads = np.sum(weights * np.where(present, distances, 0.0) ** 2, axis=1)
-        return Hull(found, weights, residuals, spreads), distances
+        return Hull(found, weights, residuals, spreads)
 
 
 def as_nearest(cases: Cases) -> NearestCases:

@@ -14,13 +14,13 @@ from abc_control.corpus.values import lambda_returns
 from abc_control.decision import Decision
 from abc_control.experiments import pendulum
 from abc_control.experiments.benchmarks.measuring import check, in_turns, peak_bytes, timed
-from abc_control.fitting import EncodedRows
-from abc_control.model import Model
-from abc_control.model_file import load_model
-from abc_control.search import Search
+from abc_control.method.fitting import EncodedRows
+from abc_control.method.model import Model
+from abc_control.method.search import Search
 from abc_control.solvers.arrays import Floats
 from abc_control.solvers.errors import require
 from abc_control.solvers.hull import decompose_over
+from abc_control.storage.model_file import load_model
 
 N_CANDIDATES = 100
 _PAPER_NEIGHBORS = 100
@@ -118,7 +118,7 @@ def in_a_batch(path: Path, n_rows: int) -> dict[str, Any]:
 def _loaded(path: Path) -> Model:
     model = load_model(path)
     config = replace(model.search.config, n_candidates=N_CANDIDATES)
-    return replace(model, search=replace(model.search, config=config), prospects=None)
+    return replace(model, search=replace(model.search, config=config))
 
 
 def _enlarged(model: Model, n_rows: int) -> Model:

@@ -1,7 +1,6 @@
 """How much faster an edit is than a refit.
 
-Both end with a saved model, and an edit starts by loading one. Times are CPU times. The last edit
-of each log is made again without the model's saved searches, and must give the same values.
+Both end with a saved model, and an edit starts by loading one. Times are CPU times.
 """
 
 import tempfile
@@ -14,18 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from abc_control import edits
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import keep_episodes
+from abc_control.editing import edits
 from abc_control.experiments import ward
 from abc_control.experiments.study import Study
-from abc_control.fitting import fit_model
-from abc_control.model import Model
-from abc_control.model_file import load_model, save_model
+from abc_control.method.fitting import fit_model
+from abc_control.method.model import Model
+from abc_control.storage.model_file import load_model, save_model
 
 Edit = Callable[[Model], Model]
-_ROUNDING = 1e-5  # of the largest value
 
 
 def run(out: Path, quick: bool) -> None:
@@ -74,18 +72,9 @@ def measure(generate: Callable[[], Dataset], config: Config, folder: Path) -> di
             save_model(edit(load_model(fitted)), written)
             return time.process_time() - start
 
-        chosen = _edits(data, more)
-        seconds = {name: timed(edit) for name, edit in chosen.items()}
-        (name, last), values = list(chosen.items())[-1], load_model(written).values
-        seconds[f"{name}, searching afresh"] = timed(lambda m: last(replace(m, prospects=None)))
-        afresh = load_model(written).values
-        assert values is not None
-        assert afresh is not None
-        gap = float(np.abs(values - afresh).max() / np.abs(afresh).max())
-        if not gap <= _ROUNDING:
-            raise RuntimeError(f"reusing searches changed a value by {gap:.2g} of the largest")
+        seconds = {name: timed(edit) for name, edit in _edits(data, more).items()}
         size = fitted.stat().st_size
-    return {"rows": len(data), "refit": refit, "edits": seconds, "gap": gap, "bytes": size}
+    return {"rows": len(data), "refit": refit, "edits": seconds, "bytes": size}
 
 
 def _edits(data: Dataset, more: Dataset) -> dict[str, Edit]:

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from abc_control.batch import actor_of
 from abc_control.config import Config
 from abc_control.evaluation import evaluate_log
 from abc_control.evaluation.results import METHODS
 from abc_control.experiments import sepsis
 from abc_control.experiments.study import Study
-from abc_control.fitting import fit_model
-from abc_control.model import Model
-from abc_control.model_file import load_model, save_model
+from abc_control.method.batch import actor_of
+from abc_control.method.fitting import fit_model
+from abc_control.method.model import Model
+from abc_control.storage.model_file import load_model, save_model
 
 Run = dict[str, dict[str, Any]]
 """``Evaluation.to_dict`` by the source of the probabilities."""

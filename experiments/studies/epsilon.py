@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from abc_control.batch import actor_of
 from abc_control.experiments.catalogue import hazard_task, maze_task, pendulum_task
 from abc_control.experiments.comparison import trials_of
 from abc_control.experiments.maze_plots import draw_paths, draw_room
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.tasks import Task
 from abc_control.experiments.trial import Trial
-from abc_control.model import Model
+from abc_control.method.batch import actor_of
+from abc_control.method.model import Model
 
 # "Threshold alone" takes away the other safeguards at decision time, as the paper has none.
 _MODES: dict[str, dict[str, Any]] = {

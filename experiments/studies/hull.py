@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from abc_control.batch import Batch, batch_of
 from abc_control.corpus.dataset import Dataset
 from abc_control.experiments import comparison
 from abc_control.experiments.baselines.neighbours import with_neighbours
@@ -18,7 +17,8 @@ from abc_control.experiments.studies.pendulum import N_STARTS
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.tasks import Task
 from abc_control.experiments.trial import ONE, OURS, TEN, Trial
-from abc_control.model import Model
+from abc_control.method.batch import Batch, batch_of
+from abc_control.method.model import Model
 from abc_control.rollouts import Histories
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.hull import Hull, decompose_over

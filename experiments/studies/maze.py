@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from abc_control import edits
-from abc_control.batch import actor_of, batch_of
 from abc_control.corpus.editing import keep_episodes
+from abc_control.editing import edits
 from abc_control.experiments import comparison, maze
 from abc_control.experiments.catalogue import maze_task
 from abc_control.experiments.maze_plots import draw_paths, draw_room
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.tasks import Task
 from abc_control.experiments.trial import Trial
-from abc_control.model import Model
+from abc_control.method.batch import actor_of, batch_of
+from abc_control.method.model import Model
 from abc_control.rollouts import Histories
 from abc_control.solvers.arrays import Floats
 

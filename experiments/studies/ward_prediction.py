@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from abc_control.batch import batches_in
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import keep_episodes
 from abc_control.experiments import ward
@@ -14,6 +13,7 @@ from abc_control.experiments.metrics import auc, log_loss
 from abc_control.experiments.real_data import data_folder
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.trial import LINEAR, METHODS, MLP, MPC, PAPER, Trial
+from abc_control.method.batch import batches_in
 from abc_control.solvers.arrays import Bools, Floats
 
 _METHODS = [name for name in METHODS if name not in (MPC, PAPER)]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from abc_control import Controller, Dataset
-from abc_control.batch import actor_of, batches_in
 from abc_control.experiments import maze
+from abc_control.method.batch import actor_of, batches_in
 from abc_control.rollouts import roll_out
 from toy_logs import QUICK, drift_arrays
 

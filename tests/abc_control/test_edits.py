@@ -1,19 +1,15 @@
 import json
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import wards
 
-from abc_control import Controller, Dataset, InputError, InputWarning, archive
+from abc_control import Controller, Dataset, InputError, InputWarning
 from abc_control.experiments.ward import generate_log
-from abc_control.fitting import EncodedRows
-from abc_control.prospects import barred, next_windows
-from abc_control.solvers.hull import decompose_over
-from abc_control.valuation import with_values
+from abc_control.method.fitting import EncodedRows
 from toy_logs import QUICK, TABLE, drift, drift_arrays, histories, table_controller
 
 # The first step is worth only what follows it, and episodes 0 and 1 say how much that is.
@@ -119,59 +115,6 @@ def test_a_bad_edit_is_named(edit, message):
         edit(Controller.fit(ward(), TABLE))
 
 
-def afresh(controller):
-    """The same model, valued with no saved search."""
-    return with_values(replace(controller._model, prospects=None), False)
-
-
-@pytest.mark.parametrize(
-    ("discrete", "settings"),
-    [
-        (False, {}),
-        (False, {"pool_radius": 0.1, "history": 2, "quantile": 0.5}),
-        (False, {"candidates": "uniform"}),
-        (True, {"pool_radius": 0.05}),
-        ("many", {}),
-    ],
-)
-def test_reusing_searches_gives_the_values_of_searching_again(discrete, settings, tmp_path):
-    def log(n_episodes, seed):
-        arrays = drift_arrays(n_episodes, seed, discrete is True, length=10)
-        if discrete == "many":  # more actions than a backup weighs
-            arrays |= {"actions": np.round(4 * arrays["actions"]), "action_type": "discrete"}
-        return Dataset.from_arrays(**arrays)
-
-    rng = np.random.default_rng(0)
-    Controller.fit(log(80, 0), replace(TABLE, evidence_penalty=1, **settings)).save(tmp_path / "m")
-    controller = Controller.load(tmp_path / "m")
-    for edit in (
-        lambda c: c.without([7]),
-        lambda c: c.reweighted({3: 5, 50: 0.1}),
-        lambda c: c.extended(log(1, 1)),
-        lambda c: c.revalued("x0 - reward"),
-        lambda c: c.without(rng.choice(np.arange(8, 80), 20, replace=False).tolist()),
-    ):
-        controller = edit(controller)
-        again = afresh(controller)
-        np.testing.assert_allclose(controller._model.values, again.values, rtol=0, atol=1e-6)
-        assert np.array_equal(controller._model.prospects.support, again.prospects.support)
-
-
-def test_an_edit_searches_only_near_what_changed(monkeypatch):
-    controller, solved = Controller.fit(drift(n_episodes=300, length=4), TABLE), []
-
-    def counting(queries, *others):
-        solved.append(len(queries))
-        return decompose_over(queries, *others)
-
-    monkeypatch.setattr("abc_control.corpus.cases.decompose_over", counting)
-    monkeypatch.setattr("abc_control.edits.rescaled", lambda calibration, *_: calibration)
-    controller.reweighted({3: 2}).revalued("2 * reward")
-    assert sum(solved) == 0
-    controller.without([3])
-    assert 0 < sum(solved) < 0.3 * len(controller._model.prospects.residuals)
-
-
 def test_an_edit_leaves_together_the_rows_that_were_pooled():
     def groups(controller, without=()):
         data, cases = controller._model.search.data, controller._model.search.cases
@@ -188,32 +131,6 @@ def test_an_edit_leaves_together_the_rows_that_were_pooled():
     assert np.array_equal(search.cases.members, cases.members)
     np.testing.assert_allclose(search.cases.beliefs, cases.beliefs, atol=1e-12)
     np.testing.assert_allclose(search.cases.situations, cases.situations, atol=1e-12)
-
-
-def test_saved_searches_are_those_of_a_decision():
-    model = Controller.fit(drift(n_episodes=20), TABLE)._model
-    search, rows = model.search, model.prospects.rows
-    ((_, windows),) = next_windows(search, rows)
-    skip = barred(search.data, rows)
-    hull = search.weigh(windows, skip, *search.propose(windows, skip, 6), 48).hull
-    assert np.array_equal(model.prospects.support, hull.support[hull.support >= 0])
-    np.testing.assert_allclose(model.prospects.weights, hull.weights[hull.support >= 0], atol=1e-7)
-
-
-def test_a_model_without_saved_searches_can_be_edited():
-    controller = Controller.load(Path(__file__).parents[1] / "fixtures" / "format-1.abc")
-    assert controller._model.prospects is None
-    weighted = controller.reweighted({controller._model.search.data.episode_ids[0]: 2})
-    assert np.array_equal(weighted._model.values, afresh(weighted).values)
-
-
-def test_saved_searches_out_of_range_are_refused(tmp_path):
-    Controller.fit(drift(n_episodes=10), TABLE).save(tmp_path / "m")
-    manifest, arrays = archive.read_archive(tmp_path / "m")
-    arrays["prospects/support"] = arrays["prospects/support"] + 10**6
-    archive.write_archive(tmp_path / "m", manifest, arrays)
-    with pytest.raises(InputError, match="do not fit together: prospects"):
-        Controller.load(tmp_path / "m")
 
 
 def test_a_dropped_episodes_rewards_are_in_no_value_and_no_penalty():

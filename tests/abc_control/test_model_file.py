@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from abc_control import Controller, Dataset, InputError, archive
+from abc_control import Controller, Dataset, InputError
+from abc_control.storage import archive
 from toy_logs import QUICK, drift, drift_arrays, histories
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from abc_control import Controller, Dataset, archive
+from abc_control import Controller, Dataset
 from abc_control.deciding import weigh_another
+from abc_control.storage import archive
 from toy_logs import TABLE
 
 CAUTIOUS = replace(TABLE, evidence_penalty=2, epsilon=np.inf)

@@ -161,7 +161,7 @@ def test_pooling_continuous_actions_must_save_more_and_surely(
         shape = np.arange(len(checks)) == 0 if by_one_row else np.ones(len(checks))
         return next(levels) * shape.astype(float)
 
-    monkeypatch.setattr("abc_control.fitting._errors", errors)
+    monkeypatch.setattr("abc_control.method.fitting._errors", errors)
     config = replace(TABLE, pool_radius=None, values="logged")
     controller = Controller.fit(drift(n_episodes=10, discrete=discrete), config)
     assert controller._model.calibration.pool_radius == radius

@@ -1,6 +1,3 @@
-from dataclasses import replace
-
-import numpy as np
 import pytest
 
 from abc_control.experiments.benchmarks import edit, evaluation
@@ -15,22 +12,9 @@ def measure(tmp_path, monkeypatch):
 
 def test_the_edit_benchmark_times_every_edit_and_leaves_no_file(measure, tmp_path):
     found = measure()
-    assert (found["rows"], len(found["edits"])) == (120, 7)
+    assert (found["rows"], len(found["edits"])) == (120, 6)
     assert min(found["refit"], *found["edits"].values()) > 0
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_the_edit_benchmark_refuses_an_edit_that_is_quick_but_wrong(measure, monkeypatch):
-    from abc_control.reuse import carried_over
-
-    def wrong(*arguments):
-        prospects = carried_over(*arguments)
-        return replace(prospects, support=np.roll(prospects.support, 7))
-
-    monkeypatch.setattr("abc_control.reuse.carried_over", wrong)
-    with pytest.raises(RuntimeError, match="changed a value"):
-        measure()
 
 
 def test_errors_count_a_missing_answer_as_not_covering():

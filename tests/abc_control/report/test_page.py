@@ -109,12 +109,10 @@ def test_the_chain_crosses_to_the_episode_whose_reward_makes_the_value():
     assert chain.episodes[0][0] == 2
 
 
-@pytest.mark.parametrize("kind", ["pooled", "timeouts", "logged", "cut short", "old file"])
+@pytest.mark.parametrize("kind", ["pooled", "timeouts", "logged", "cut short"])
 def test_the_chain_adds_up_to_the_decisions_value(pushes, kind, monkeypatch):
     if kind == "cut short":
         monkeypatch.setattr("abc_control.report.chain._MOST_ROWS", 3)
-    if kind == "old file":
-        pushes = Controller(replace(pushes._model, prospects=None))
     if kind == "logged":
         pushes = Controller.fit(drift(n_episodes=30), replace(TABLE, values="logged"))
     decision = wards.decision() if kind == "pooled" else pushes.decide([0.4, 0.5])

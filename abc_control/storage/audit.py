@@ -24,10 +24,10 @@ from abc_control.corpus.readers.messages import quoted
 from abc_control.corpus.schema import UNSEEN, ActionSpace
 from abc_control.deciding import decide_apart
 from abc_control.decision import Decision, observation_of, plain
-from abc_control.fingerprint import fingerprint
-from abc_control.model import Model
+from abc_control.method.model import Model
 from abc_control.solvers.arrays import Floats
 from abc_control.solvers.errors import InputError, InputWarning
+from abc_control.storage.fingerprint import fingerprint
 
 _VERSION = 1
 _KEY = "abc_control_record"

@@ -11,7 +11,7 @@ from abc_control.corpus.cases import TOLERANCE, Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.model import Encoder
 from abc_control.encoder.windows import with_actions
-from abc_control.precedents import N_PRECEDENTS, Precedents
+from abc_control.method.precedents import N_PRECEDENTS, Precedents
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.hull import Hull
 from abc_control.solvers.orderings import chains, farthest_first
@@ -68,11 +68,6 @@ class Search:
         """How many actions a decision weighs."""
         return len(self.data.schema.action.labels or ()) or self.config.n_candidates
 
-    def action_sums(self) -> list[Floats]:
-        """For each discrete action, the :meth:`Cases.running_sums` of whether a row took it."""
-        flags = (self.data.actions[:, 0] == code for code in range(self.n_candidates))
-        return [self.cases.running_sums(taken.astype(float)) for taken in flags]
-
     def beliefs(self, windows: Floats, actions: Floats) -> Floats:
         """The belief of each window with its action."""
         return self.encoder.beliefs(with_actions(self.encoder.scaler, windows.copy(), actions))
@@ -87,6 +82,10 @@ class Search:
         precedents: Precedents | None = None,
     ) -> Weighed:
         """Decompose each candidate ``actions[i]`` of the history ``windows[owners[i]]``."""
+        if votes_on_actions(self.data):  # the history alone is decomposed, once for all actions
+            groups = np.zeros(len(windows), np.int64)
+            hull = self.cases.decompose(self.encoder.beliefs(windows), groups, skip, n_neighbors)
+            return Weighed(owners, actions, skip[owners], hull[owners], np.zeros(len(owners)))
         beliefs, skip = self.beliefs(windows[owners], actions), skip[owners]
         groups = action_groups(self.data, actions)[0]
         order, follows = self._chains(owners, actions)

@@ -1,4 +1,4 @@
-"""Many decisions at once, as arrays. They equal those of ``deciding.decide``, to rounding."""
+"""Decisions as arrays, for one history or many."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,11 +8,12 @@ import numpy as np
 
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.windows import latest_windows
-from abc_control.model import Model
+from abc_control.method.choosing import Ranking, rank, threshold
+from abc_control.method.model import Model
+from abc_control.method.search import votes_on_actions
 from abc_control.rollouts import Actor, Histories
-from abc_control.scoring import score, threshold
-from abc_control.search import votes_on_actions
 from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.errors import InputError
 from abc_control.solvers.threads import in_threads
 
 _OPTIONS_PER_BATCH = 8192
@@ -49,32 +50,43 @@ class Batch:
         windows: (n, history, width) the encoder's windows.
         skip: (n, 2) the rows that each may not cite.
         strange: (n,) whether the history holds something that the log never did.
+        allowed: Whether a stored action may be chosen.
     """
 
-    def __init__(self, model: Model, windows: Floats, skip: Ints, strange: Bools) -> None:
+    def __init__(
+        self,
+        model: Model,
+        windows: Floats,
+        skip: Ints,
+        strange: Bools,
+        allowed: Callable[[Floats], bool] | None = None,
+    ) -> None:
         self.model, self.windows, self.skip, self.strange = model, windows, skip, strange
         search = model.search
-        precedents, n_neighbors = search.precedents(windows, skip), model.n_neighbors
-        if votes_on_actions(search.data):
-            owners, actions = np.arange(len(windows)), np.full((len(windows), 1), np.nan)
-        else:
-            owners, actions = search.propose(windows, skip, search.n_candidates, None, precedents)
-        self.weighed = search.weigh(windows, skip, owners, actions, n_neighbors, precedents)
+        precedents = search.precedents(windows, skip)
+        owners, actions = search.propose(windows, skip, search.n_candidates, allowed, precedents)
+        if len(owners) == 0:
+            raise InputError("every candidate action is forbidden; allow at least one.")
+        self.weighed = search.weigh(windows, skip, owners, actions, model.n_neighbors, precedents)
+
+    def rank(self, epsilon: float | None = None, quantile: float | None = None) -> Ranking:
+        limits = threshold(self.model, epsilon, quantile)
+        return rank(self.model, self.weighed, self.strange, *limits)
 
     def choose(self, epsilon: float | None = None, quantile: float | None = None) -> Choices:
-        model, weighed = self.model, self.weighed
-        passing = weighed.passing(*threshold(model, epsilon, quantile))
-        passing &= ~self.strange[weighed.owners]
-        scored = score(model, weighed, passing)
-        best = scored.order[np.searchsorted(weighed.owners, np.arange(len(self.windows)))]
-        actions, scores, probabilities = weighed.actions[best], scored.scores[best], None
-        if votes_on_actions(model.search.data):
-            shares = [model.search.mean(weighed.hull, self.skip, s) for s in model.action_sums]
-            probabilities = np.column_stack(shares)
-            actions = probabilities.argmax(axis=1)[:, None].astype(float)
-            scores = probabilities.max(axis=1).clip(max=1.0)
-        values, residuals = scored.values[best], weighed.hull.residuals[best]
-        return Choices(actions, values, scores, residuals, passing[best], best, probabilities)
+        ranking, weighed, n = self.rank(epsilon, quantile), self.weighed, len(self.windows)
+        best = ranking.order[np.searchsorted(weighed.owners, np.arange(n))]
+        return Choices(
+            actions=weighed.actions[best],
+            values=ranking.values[best],
+            scores=ranking.scores[best],
+            residuals=weighed.hull.residuals[best],
+            supported=ranking.supported[best],
+            options=best,
+            probabilities=ranking.scores.reshape(n, -1)
+            if votes_on_actions(self.model.search.data)
+            else None,
+        )
 
 
 def batches_in(model: Model, log: Dataset, rows: Ints) -> Iterator[tuple[Ints, Batch]]:

@@ -16,14 +16,14 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.values import lambda_returns
 from abc_control.encoder.fitting import fit_encoder
 from abc_control.encoder.model import Encoder
-from abc_control.model import Calibration, Model
-from abc_control.search import Search, action_groups, votes_on_actions
+from abc_control.method.model import Calibration, Model
+from abc_control.method.search import Search, action_groups, votes_on_actions
+from abc_control.method.valuing import with_values
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.errors import InputError
 from abc_control.solvers.hull import Hull
 from abc_control.solvers.statistics import standard_error
 from abc_control.solvers.threads import in_threads
-from abc_control.valuation import with_values
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -114,22 +114,12 @@ def calibrated_epsilon(residuals: Floats, miss_rate: float) -> float:
 
 
 class EncodedRows:
-    """The beliefs of a log's rows, ready to be pooled in different ways.
+    """The beliefs of a log's rows, ready to be pooled in different ways."""
 
-    Args:
-        known: Some rows that need not be encoded again, with their beliefs and situations.
-    """
-
-    def __init__(
-        self,
-        data: Dataset,
-        encoder: Encoder,
-        config: Config,
-        known: tuple[Ints, Floats, Floats] | None = None,
-    ) -> None:
+    def __init__(self, data: Dataset, encoder: Encoder, config: Config) -> None:
         self.data, self.encoder, self.config = data, encoder, config
         windows = encoder.windows(data.observations, data.actions, data.steps)
-        rows = np.arange(len(data)) if known is None else np.delete(np.arange(len(data)), known[0])
+        rows = np.arange(len(data))
         chunks = np.array_split(rows, len(rows) // _CHUNK + 1)
 
         def encoded(cut: Callable[[Ints], Floats]) -> Floats:
@@ -142,10 +132,6 @@ class EncodedRows:
         self.situations = self.beliefs = encoded(windows.at)
         if not votes_on_actions(data):
             self.beliefs = encoded(windows.logged)
-        if known is not None:
-            order = np.argsort(np.append(rows, known[0]))
-            self.beliefs = np.vstack([self.beliefs, known[1]])[order]
-            self.situations = np.vstack([self.situations, known[2]])[order]
         self.groups, self.n_groups = action_groups(data, data.actions)
 
     def pooled(self, counts: Floats, radius: float) -> Search:

@@ -9,13 +9,13 @@ import numpy as np
 from abc_control.corpus.dataset import Dataset, EpisodeId
 from abc_control.corpus.editing import join, keep_episodes
 from abc_control.corpus.readers.messages import listed, warn
+from abc_control.editing.regrouping import regrouped
 from abc_control.encoder.model import Encoder
-from abc_control.fitting import EncodedRows, rescaled
-from abc_control.model import Model
-from abc_control.regrouping import regrouped
+from abc_control.method.fitting import EncodedRows, rescaled
+from abc_control.method.model import Model
+from abc_control.method.valuing import with_values
 from abc_control.solvers.arrays import Floats
 from abc_control.solvers.errors import InputError
-from abc_control.valuation import with_values
 
 _WEIGHTS = 1e-6, 1e6  # further apart, a light row vanishes in the rounding of a heavy one's sum
 
@@ -56,8 +56,6 @@ def edited(
         weights: New weights of the model's episodes; 0 drops one.
         more: Logs to add.
     """
-    from abc_control.reuse import carried_over, known_beliefs  # deciding does without its scipy
-
     old = model.search
     counts = _episode_weights(model, {} if weights is None else weights)
     stays = (counts > 0)[old.data.episodes]
@@ -71,16 +69,13 @@ def edited(
     held_out = np.append(model.held_out[stays], np.ones(len(data) - stays.sum(), bool))
 
     moves, calibration = np.where(stays, stays.cumsum() - 1, -1), model.calibration
-    rows = EncodedRows(data, _for_corpus(old.encoder, data), old.config, known_beliefs(old, moves))
+    rows = EncodedRows(data, _for_corpus(old.encoder, data), old.config)
     if data.rewards is not None and (rewarded is not None or not stays.all()):
         # The penalties scale with the rewards, and would carry the old ones into every value.
         calibration = rescaled(calibration, rows, held_out)
-    per_row, known = counts[data.episodes] * data.acted, None
+    per_row = counts[data.episodes] * data.acted
     search = regrouped(old.cases, moves, rows, per_row, calibration.pool_radius)
-    if model.prospects is not None:
-        known = carried_over(model.prospects, old, search, moves, rows.situations)
-    blank = Model(search, calibration, model.epsilon, held_out, counts, None)
-    return with_values(blank, progress, known)
+    return with_values(Model(search, calibration, model.epsilon, held_out, counts, None), progress)
 
 
 def _episode_weights(model: Model, weights: Mapping[EpisodeId, float]) -> Floats:

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from abc_control.corpus.recognition import Recogniser
-from abc_control.prospects import Prospects
-from abc_control.search import Search
+from abc_control.method.search import Search
+from abc_control.method.votes import Votes
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 _COST_PER_NOISE = 50.0
@@ -44,8 +44,6 @@ class Model:
         held_out: (n_rows,) the rows that the encoder was not trained on.
         episode_weights: (n_episodes,) how much each episode's rows count.
         values: (n_rows,) each row's value; None without rewards, and until they are computed.
-        prospects: The searches behind the values, which an edit reuses. No decision reads them,
-            and they can always be found again.
     """
 
     search: Search
@@ -54,7 +52,6 @@ class Model:
     held_out: Bools
     episode_weights: Floats
     values: Floats | None
-    prospects: Prospects | None = None
 
     @property
     def n_neighbors(self) -> int:
@@ -79,8 +76,9 @@ class Model:
         return None if self.values is None else self.search.cases.running_sums(self.values)
 
     @cached_property
-    def action_sums(self) -> list[Floats]:
-        return self.search.action_sums()
+    def votes(self) -> Votes:
+        search = self.search
+        return Votes(search.cases, search.data.actions[:, 0], search.n_candidates)
 
     def own_rows(self, episodes: Ints, steps: Ints) -> Ints:
         """(n, 2) the rows that a history may not cite, being that logged episode (-1: none)."""

@@ -1,31 +1,47 @@
 """Save a model as named arrays and a manifest, and build it again from them."""
 
-from dataclasses import asdict, fields
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from abc_control import prospects
-from abc_control.archive import Arrays, damaged, read_archive, write_archive
 from abc_control.config import Config
 from abc_control.corpus.cases import Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.schema import Schema
 from abc_control.encoder.model import Encoder
 from abc_control.encoder.scaler import Scaler
-from abc_control.model import Calibration, Model
-from abc_control.search import Search, action_groups
+from abc_control.method.model import Calibration, Model
+from abc_control.method.search import Search, action_groups
+from abc_control.storage.archive import Arrays, damaged, read_archive, write_archive
+
+KEYS = {
+    "config": (
+        *("encoder", "belief_dim", "history", "n_updates", "held_out", "device", "n_neighbors"),
+        *("n_candidates", "candidates", "values", "discount", "trace_decay", "residual_penalty"),
+        *("evidence_penalty", "action_width", "pool_radius", "epsilon", "quantile", "miss_rate"),
+        "seed",
+    ),
+    "data": (
+        *("observations", "actions", "rewards", "starts", "terminal", "episode_ids"),
+        *("final_observations", "sources", "lines", "times", "components"),
+    ),
+    "scaler": (
+        *("mean", "scale", "low", "high", "gaps", "action_mean", "action_scale", "transition"),
+        "innovation_scale",
+    ),
+    "encoder": ("kind", "history"),
+    "cases": ("members", "bounds", "counts", "beliefs", "situations", "groups", "n_groups"),
+    "calibration": ("residuals", "pool_radius", "noise", "return_scale", "n_neighbors"),
+    "model": ("epsilon", "held_out", "episode_weights", "values"),
+}
+"""The format, section by section. An array is a member of the file; the rest is in the manifest."""
 
 
 def save_model(model: Model, path: str | PathLike[str]) -> None:
     search, encoder = model.search, model.search.encoder
-    manifest: dict[str, Any] = {
-        "config": asdict(search.config),
-        "schema": search.data.schema.to_json(),
-    }
-    arrays = {f"weights/{name}": array for name, array in encoder.weights.items()}
-    sections = {
+    parts = {
+        "config": search.config,
         "data": search.data,
         "scaler": encoder.scaler,
         "encoder": encoder,
@@ -33,26 +49,24 @@ def save_model(model: Model, path: str | PathLike[str]) -> None:
         "calibration": model.calibration,
         "model": model,
     }
-    for section, part in sections.items():
+    manifest: dict[str, Any] = {"schema": search.data.schema.to_json()}
+    arrays = {f"weights/{name}": array for name, array in encoder.weights.items()}
+    for section, keys in KEYS.items():
         manifest[section] = {}
-        for field in fields(part):  # type: ignore[arg-type]
-            if field.name == "prospects":
-                continue
-            value = getattr(part, field.name)
-            if isinstance(value, np.ndarray):
-                arrays[f"{section}/{field.name}"] = value
-            elif isinstance(value, int | float | str | tuple | None):
-                manifest[section][field.name] = value
-    if model.prospects is not None:
-        manifest["prospects_version"] = prospects.VERSION
-        for field in fields(model.prospects):
-            arrays[f"prospects/{field.name}"] = getattr(model.prospects, field.name)
+        for key in keys:
+            if isinstance(value := getattr(parts[section], key), np.ndarray):
+                arrays[f"{section}/{key}"] = value
+            else:
+                manifest[section][key] = value
     write_archive(path, manifest, arrays)
 
 
 def load_model(path: str | PathLike[str]) -> Model:
     manifest, arrays = read_archive(path)
     try:
+        manifest["config"].setdefault("action_width", 0.0)
+        manifest["calibration"].setdefault("n_neighbors", None)
+        manifest["data"].setdefault("components", None)
         model = _build(manifest, arrays)
         _check(model)
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
@@ -61,26 +75,26 @@ def load_model(path: str | PathLike[str]) -> Model:
 
 
 def _build(manifest: dict[str, Any], arrays: Arrays) -> Model:
-    def section(name: str) -> dict[str, Any]:
-        plain = manifest.get(name, {}).items()
-        return {key: tuple(value) if isinstance(value, list) else value for key, value in plain} | {
-            key.removeprefix(f"{name}/"): array
-            for key, array in arrays.items()
-            if key.startswith(f"{name}/")
-        }
+    def stored(section: str, key: str) -> Any:
+        if f"{section}/{key}" in arrays:
+            return arrays[f"{section}/{key}"]
+        value = manifest[section][key]
+        return tuple(value) if isinstance(value, list) else value
 
+    parts = {section: {key: stored(section, key) for key in keys} for section, keys in KEYS.items()}
+    weights = {
+        name.removeprefix("weights/"): array
+        for name, array in arrays.items()
+        if name.startswith("weights/")
+    }
     schema = Schema.from_json(manifest["schema"])
-    scaler = Scaler(schema, **section("scaler"))
     search = Search(
-        Dataset(schema, **section("data")),
-        Encoder(scaler=scaler, weights=section("weights"), **section("encoder")),
-        Cases(**section("cases")),
-        Config(**{"action_width": 0.0} | manifest["config"]),  # a file without it decided so
+        Dataset(schema, **parts["data"]),
+        Encoder(scaler=Scaler(schema, **parts["scaler"]), weights=weights, **parts["encoder"]),
+        Cases(**parts["cases"]),
+        Config(**parts["config"]),
     )
-    known = None
-    if manifest.get("prospects_version") == prospects.VERSION:
-        known = prospects.Prospects(**section("prospects"))
-    return Model(search, Calibration(**section("calibration")), **section("model"), prospects=known)
+    return Model(search, Calibration(**parts["calibration"]), **parts["model"])
 
 
 def _check(model: Model) -> None:
@@ -107,7 +121,6 @@ def _check(model: Model) -> None:
         and 0 <= cases.groups.min() <= cases.groups.max() < cases.n_groups,
         "neighbours": isinstance(model.n_neighbors, int)
         and 1 <= model.n_neighbors <= model.search.config.n_neighbors,
-        "prospects": model.prospects is None or model.prospects.fits(model.search),
     }
     if wrong := [name for name, passed in checks.items() if not passed]:
         raise ValueError(", ".join(wrong))

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from abc_control.corpus.cases import TOLERANCE, Cases
-from abc_control.fitting import EncodedRows
-from abc_control.search import Search
+from abc_control.method.fitting import EncodedRows
+from abc_control.method.search import Search
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.neighbors import cover
 

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from abc_control.model import Model
+from abc_control.method.model import Model
 
 _KNOWN: WeakKeyDictionary[Model, str] = WeakKeyDictionary()
 

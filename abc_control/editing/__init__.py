@@ -1,0 +1,1 @@
+"""Change the corpus of a fitted model."""

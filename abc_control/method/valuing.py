@@ -1,0 +1,93 @@
+"""Let the corpus value itself: weigh what could follow each row, then iterate the backups."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from abc_control.cluster import spread
+from abc_control.corpus.dataset import Dataset
+from abc_control.corpus.values import Backups, Continuations, consistent_values, lambda_returns
+from abc_control.encoder.windows import Windows
+from abc_control.method.model import Model
+from abc_control.progress import progress_bar
+from abc_control.solvers.arrays import Bools, Ints
+from abc_control.solvers.threads import in_threads
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+CHUNK = 4096
+_CANDIDATES = 6
+_NEIGHBORS = 48
+
+
+def with_values(model: Model, progress: bool | None, client: Client | None = None) -> Model:
+    """Value each row as if the controller took a share of the later decisions."""
+    search, data, config = model.search, model.search.data, model.search.config
+    if data.rewards is None:
+        return model
+    logged = lambda_returns(data, data.rewards, config.discount)
+    after = Continuations.of(data, data.rewards, config.discount, config.trace_decay)
+    if config.values == "logged" or not after.open.any():
+        return replace(model, values=logged)
+    rows, backups = np.flatnonzero(after.open), []
+    chunks = [rows[start : start + CHUNK] for start in range(0, len(rows), CHUNK)]
+    with progress_bar("valuing cases", len(chunks), progress) as bar:
+        lookahead = Lookahead(model, after.timeouts)
+        for part in spread(client, Lookahead.backups, lookahead, chunks, in_threads):
+            backups.append(part)
+            bar.update()
+    del lookahead
+    search.cases.shrink()  # a fit's memory peaks from here on
+    values = consistent_values(search.cases, after, backups, config.discount, logged)
+    return replace(model, values=values)
+
+
+@dataclass(frozen=True, eq=False)
+class Lookahead:
+    """All that a thread or a worker needs to weigh what could follow any rows.
+
+    Attributes:
+        timeouts: (n_rows,) whether a decision follows that the log does not hold.
+    """
+
+    model: Model
+    timeouts: Bools
+
+    @cached_property
+    def _windows(self) -> Windows:
+        data = self.model.search.data
+        return self.model.search.encoder.windows(data.observations, data.actions, data.steps)
+
+    def backups(self, rows: Ints) -> Backups:
+        """The supported candidates at the history after each of ``rows``, which ascend."""
+        model, search = self.model, self.model.search
+        windows = search.encoder.next_windows(search.data, self._windows, rows)
+        skip, n_neighbors = _barred(search.data, rows), min(_NEIGHBORS, search.config.n_neighbors)
+        weighed = search.weigh(
+            windows, skip, *search.propose(windows, skip, _CANDIDATES), n_neighbors
+        )
+        hull, owners = weighed.hull, weighed.owners
+        kept = weighed.passing(model.epsilon, search.config.quantile)
+        # A timeout has no logged continuation to fall back on; it takes the nearest support.
+        kept |= self.timeouts[rows[owners]] & (weighed.ranks() == 0) & np.isfinite(hull.residuals)
+        hull, owners, thinness = hull[kept], owners[kept], weighed.thinness[kept]
+        # Thin evidence ranks a row's candidates, but the least of it is free. Charged at every
+        # step, it would add up to a fee on time, and favour episodes that end early, well or badly.
+        least = np.full(len(rows), np.inf)
+        np.minimum.at(least, owners, thinness)
+        penalties = model.evidence_cost * (thinness - least[owners])
+        penalties += model.residual_cost * hull.residuals
+        return Backups.of(search.cases, rows[owners], penalties, hull, weighed.skip[kept])
+
+
+def _barred(data: Dataset, rows: Ints) -> Ints:
+    """(n, 2) the rows that a backup may not cite: its own, and the earlier ones of its episode.
+
+    Their values depend on it, so a reward would feed on itself.
+    """
+    return np.column_stack([data.starts[data.episodes[rows]], rows + 1])
