@@ -9,8 +9,11 @@ if TYPE_CHECKING:
     from abc_control.conservativeness import Sweep, SweepPoint, sweep
     from abc_control.controller import Controller
     from abc_control.corpus.dataset import Dataset
-    from abc_control.decision import Candidate, Case, Decision, Panel, Row
-    from abc_control.evaluation import Estimate, Evaluation
+    from abc_control.decision import Candidate, Decision, Panel
+    from abc_control.evaluation import Evaluation
+    from abc_control.explain.summary import Summary
+    from abc_control.method.estimate import Estimate
+    from abc_control.method.rows import Case, Row
     from abc_control.policy import Policy
     from abc_control.review import Review
     from abc_control.solvers.errors import InputError, InputWarning
@@ -35,6 +38,7 @@ __all__ = [
     "Replayed",
     "Review",
     "Row",
+    "Summary",
     "Sweep",
     "SweepPoint",
     "sweep",
@@ -43,14 +47,14 @@ __all__ = [
 # Names load on first use, so that `abc-control --help` does not wait for numba or pandas.
 _HOMES = {
     "Candidate": "decision",
-    "Case": "decision",
+    "Case": "method.rows",
     "Change": "changes",
     "Comparison": "changes",
     "Config": "config",
     "Controller": "controller",
     "Dataset": "corpus.dataset",
     "Decision": "decision",
-    "Estimate": "evaluation",
+    "Estimate": "method.estimate",
     "Evaluation": "evaluation",
     "InputError": "solvers.errors",
     "InputWarning": "solvers.errors",
@@ -58,7 +62,8 @@ _HOMES = {
     "Policy": "policy",
     "Replayed": "storage.audit",
     "Review": "review",
-    "Row": "decision",
+    "Row": "method.rows",
+    "Summary": "explain.summary",
     "Sweep": "conservativeness",
     "SweepPoint": "conservativeness",
     "sweep": "conservativeness",

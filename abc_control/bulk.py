@@ -18,6 +18,7 @@ from abc_control.corpus.editing import keep_episodes
 from abc_control.corpus.readers.partitions import Partition, parquet_folder
 from abc_control.method.batch import Batch, map_batches
 from abc_control.method.choosing import threshold
+from abc_control.method.estimate import Z
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Ints
 
@@ -95,15 +96,25 @@ def _decide_part(
 ) -> list[dict[str, list[Any]]]:
     def tabulate(rows: Ints, batch: Batch) -> dict[str, list[Any]]:
         choices = batch.choose(epsilon, quantile)
+        usual, space = batch.usual, log.schema.action
+        gains = batch.scored.advantages[choices.options]
+        reach = Z * batch.scored.errors[choices.options]
         return {
             "episode": [log.episode_ids[e] for e in log.episodes[rows]],
             "step": log.steps[rows].tolist(),
-            "action": [log.schema.action.decode(action) for action in choices.actions],
+            "action": [space.decode(action) for action in choices.actions],
             "value": choices.values.tolist(),
             "score": choices.scores.tolist(),
             "residual": choices.residuals.tolist(),
             "supported": choices.supported.tolist(),
             "cases": _cited(batch, choices.options),
+            "usual_action": [None] * len(rows)
+            if usual is None
+            else [space.decode(action) for action in batch.weighed.actions[usual]],
+            "advantage": gains.tolist(),
+            "advantage_low": (gains - reach).tolist(),
+            "advantage_high": (gains + reach).tolist(),
+            "clear": batch.clear(choices.options).tolist(),
         }
 
     rows = np.arange(len(log)) if every_step else log.starts[1:] - 1

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from abc_control.columns import in_terms_of
-from abc_control.contrast import agree, describe_agreement
 from abc_control.corpus.dataset import Dataset, EpisodeId
 from abc_control.corpus.readers.messages import counted
 from abc_control.corpus.readers.sources import Source
 from abc_control.decision import plain
+from abc_control.explain.contrast import agree, describe_agreement
 from abc_control.method.batch import batches_in
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Ints

@@ -75,7 +75,8 @@ def read_further(source: Source, schema: Schema, names: Sequence[str]) -> tuple[
             table.find(name, "the order of the rows") if name and table.matches(name) else None
             for name in roles
         )
-        return table, arrange(table.n_rows, episode, time, terminal, timeout, training=False).order
+        found = table.n_rows, episode, time, terminal, timeout
+        return table, arrange(*found, training=False, independent=schema.independent).order
 
 
 def table_of(corpus: Dataset, texts: Sequence[str], source: Source | None) -> Table:

@@ -8,6 +8,7 @@ from typing import Literal
 from abc_control.solvers.errors import InputError
 
 _CHOICES = {
+    "belief": ("auto", "dynamics", "response"),
     "encoder": ("mlp", "gru", "identity"),
     "candidates": ("logged", "uniform"),
     "values": ("consistent", "logged"),
@@ -25,6 +26,7 @@ _RANGES: dict[str, tuple[type, float, float, tuple[float, ...]]] = {
     "residual_penalty": (Real, 0, inf, (inf,)),
     "evidence_penalty": (Real, 0, inf, (inf,)),
     "action_width": (Real, 0, inf, (inf,)),
+    "distance_weight": (Real, 0, 1, ()),
     "pool_radius": (Real, 0, inf, (inf,)),
     "epsilon": (Real, 0, inf, ()),
     "quantile": (Real, 0, 1, (0,)),
@@ -38,14 +40,18 @@ class Config:
     """How to fit a controller. One set of defaults is meant to serve every task.
 
     Attributes:
-        encoder: "mlp" (two layers and a linear skip), "gru", or "identity" (no learning).
+        belief: What makes cases alike: the same predicted next step ("dynamics"), or the same
+            response to the action ("response"). "auto" chooses on held-out episodes, unless there
+            are no rewards or an option is set that only the dynamics belief has.
+        encoder: Of the dynamics belief: "mlp" (two layers and a linear skip; the same as None),
+            "gru", or "identity" (no learning).
         belief_dim: The length of a learned belief. A hull has at most one more case than this.
-        history: How many steps the encoder sees; 1 is the present only. None chooses between
-            1 and 4 on held-out episodes.
+        history: How many steps the encoder sees; 1 is the present only. None is 4 for the
+            response belief; the dynamics belief chooses between 1 and 4 on held-out episodes.
         n_updates: The most training batches. Small logs and early stopping take fewer.
         held_out: The share of episodes that stop the training and calibrate the threshold.
         device: Where torch trains: "auto" takes a GPU if there is one. Deciding uses the CPU.
-        n_neighbors: How many nearest cases a hull may draw on.
+        n_neighbors: The most nearest cases that a hull may draw on.
         n_candidates: How many continuous actions a decision weighs. Discrete ones are all weighed.
         candidates: Continuous candidates are "logged" in similar histories, or "uniform" samples
             of the logged range.
@@ -54,18 +60,25 @@ class Config:
         trace_decay: λ, the share of a case's future that is its own logged continuation.
         residual_penalty: Score lost per unit of residual, in standard deviations of the returns.
             None chooses from 1 to 5, by how well cases predict held-out episodes.
-        evidence_penalty: Score lost to thin evidence, in standard errors of a case's value.
+        evidence_penalty: Score lost to thin evidence, in standard errors of a case's value. A
+            departure from usual practice must win by half as many of the difference. 0 takes the
+            cases at their word, without asking whether the log shows any effect.
+        usual_practice: Whether to keep to what the log usually does, unless the cases favour
+            another action. Otherwise the best supported score wins outright.
+        distance_weight: A residual is at least this share of the distance to the cases.
         action_width: Continuous actions within about this many standard deviations are alike.
             Evidence is thinner for one that few similar histories took; 0 leaves that out.
-        pool_radius: Rows whose beliefs are this close pool into one case; 0 pools only equal
-            ones. None chooses on held-out episodes.
+        pool_radius: Rows whose beliefs are this close pool into one case. None pools only equal
+            ones, but chooses on held-out episodes when imitating discrete actions.
         epsilon: The largest residual of a supported candidate.
         quantile: Instead, the share of each decision's candidates that count as supported.
         miss_rate: With neither, epsilon is set so that this share of held-out steps exceed it.
+            None is 0.05 for the dynamics belief and 0.01 for the response belief.
         seed: Fixes the split, the training and uniform candidates.
     """
 
-    encoder: Literal["mlp", "gru", "identity"] = "mlp"
+    belief: Literal["auto", "dynamics", "response"] = "auto"
+    encoder: Literal["mlp", "gru", "identity"] | None = None
     belief_dim: int = 12
     history: int | None = None
     n_updates: int = 6000
@@ -79,22 +92,33 @@ class Config:
     trace_decay: float = 0.5
     residual_penalty: float | None = None
     evidence_penalty: float = 2.0
+    usual_practice: bool = True
+    distance_weight: float = 0.1
     action_width: float = 0.5
     pool_radius: float | None = None
     epsilon: float | None = None
     quantile: float | None = None
-    miss_rate: float = 0.05
+    miss_rate: float | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
         for field in fields(self):
             name, value = field.name, getattr(self, field.name)
+            if value is None and field.default is None:
+                continue
             if name in _CHOICES and value not in _CHOICES[name]:
                 raise InputError(f"{name} is {value!r}; choose from {', '.join(_CHOICES[name])}.")
-            if name in _RANGES and not (value is None and field.default is None):
+            if name in _RANGES:
                 object.__setattr__(self, name, _in_range(name, value))
         if not isinstance(self.device, str):
             raise InputError(f'device is {self.device!r}; give a name such as "cpu" or "cuda".')
+        if not isinstance(self.usual_practice, bool):
+            raise InputError(f"usual_practice is {self.usual_practice!r}; give True or False.")
+        if self.belief == "response" and (names := dynamics_options(self)):
+            raise InputError(
+                f'{names[0]} is an option of the dynamics belief, but belief is "response". '
+                "Leave one of them out."
+            )
         if self.epsilon is not None and self.quantile is not None:
             raise InputError("epsilon and quantile are two forms of one threshold; give only one.")
         if self.discount > 0.9999 and self.values == "consistent":
@@ -102,6 +126,12 @@ class Config:
                 f"discount is {self.discount}, but consistent values need at most 0.9999 to "
                 'settle. Lower it, or set values="logged".'
             )
+
+
+def dynamics_options(config: Config) -> list[str]:
+    """The options that are set, of those that only the dynamics belief has."""
+    names = "encoder", "candidates", "values", "action_width", "pool_radius"
+    return [name for name in names if getattr(config, name) != getattr(Config, name)]
 
 
 def _in_range(name: str, value: float) -> float:

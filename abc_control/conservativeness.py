@@ -12,10 +12,10 @@ import numpy as np
 
 from abc_control.cluster import check_client, spread
 from abc_control.columns import in_terms_of
-from abc_control.contrast import agree
 from abc_control.controller import Controller
 from abc_control.corpus.cases import TOLERANCE
 from abc_control.corpus.dataset import Dataset
+from abc_control.explain.contrast import agree
 from abc_control.method.batch import actor_of, batches_in
 from abc_control.method.model import Model
 from abc_control.progress import progress_bar

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from os import PathLike
@@ -15,9 +16,11 @@ from abc_control.corpus.readers import read_history, read_like
 from abc_control.deciding import Forbidden, checked_step, decide, decide_in
 from abc_control.decision import Decision
 from abc_control.editing import edits
+from abc_control.explain.summary import Summary, summary_of
 from abc_control.method.fitting import fit_model
 from abc_control.method.model import Model
 from abc_control.policy import Policy
+from abc_control.progress import is_shown
 from abc_control.review import Review, review
 from abc_control.solvers.errors import InputError
 from abc_control.storage.audit import Replayed, replay
@@ -56,7 +59,8 @@ class Controller:
         Args:
             data: The log.
             config: The options; by default ``Config()``.
-            progress: Whether to draw progress bars; by default, in terminals and notebooks.
+            progress: Whether to draw progress bars, and end with the :meth:`summary`; by default,
+                in terminals and notebooks.
             client: A Dask client, whose workers build the corpus's weight matrix.
         """
         if not isinstance(data, Dataset):
@@ -66,7 +70,10 @@ class Controller:
             )
         if not isinstance(config, Config | None):
             raise InputError(f"config must be a Config, not {type(config).__name__}.")
-        return cls(fit_model(data, config or Config(), progress, client))
+        controller = cls(fit_model(data, config or Config(), progress, client))
+        if is_shown(progress):
+            print(controller.summary(), file=sys.stderr)
+        return controller
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Controller:
@@ -86,6 +93,10 @@ class Controller:
             InputError: ``path`` holds something other than a model, or its folder is missing.
         """
         save_model(self._model, path)
+
+    def summary(self) -> Summary:
+        """Say what predicts the outcome, what changes the best action, and how often it departs."""
+        return summary_of(self._model)
 
     def decide(
         self,
@@ -144,7 +155,8 @@ class Controller:
 
         Returns:
             A row for each decision: episode, step, action, value (NaN without rewards), score,
-            residual, supported, and cases, as (episode, step, weight) of each one's first row.
+            residual, supported; cases, as (episode, step, weight) of each one's first row; and
+            usual_action, advantage, advantage_low, advantage_high and clear.
         """
         return decide_all(self._model, log, every_step, epsilon, quantile, client)
 
@@ -253,7 +265,7 @@ class Controller:
     def revalued(
         self, reward: Any = None, *, outcome: str | None = None, log: Source | None = None
     ) -> Controller:
-        """Return a controller that pursues another reward, without retraining the encoder.
+        """Return a controller that pursues another reward. Only response networks are retrained.
 
         Args:
             reward: A column, an expression or weights by name, as for ``Dataset.read``; or one
@@ -303,6 +315,11 @@ class Controller:
         return self._model.search.config
 
     @property
+    def belief(self) -> str:
+        """What makes its cases alike: "dynamics" or "response"."""
+        return self._model.belief
+
+    @property
     def fingerprint(self) -> str:
         """A SHA-256 digest of all that its decisions depend on. Saving and loading keep it."""
         return fingerprint(self._model)
@@ -319,11 +336,11 @@ class Controller:
 
     @property
     def n_cases(self) -> int:
-        """How many cases the logged rows pooled into."""
+        """How many cases the logged rows form."""
         return len(self._model.search.cases)
 
     def __repr__(self) -> str:
         return (
             f"Controller({self.n_cases} cases from {self._model.search.data!r}, "
-            f"history={self.history}, epsilon={self.epsilon:.3g})"
+            f"belief={self.belief!r}, history={self.history}, epsilon={self.epsilon:.3g})"
         )

@@ -1,4 +1,4 @@
-"""One decision: from a stored history to the best supported candidate."""
+"""One decision: from a stored history to a choice, in the user's terms."""
 
 from collections.abc import Callable, Collection
 from functools import partial
@@ -9,11 +9,14 @@ import numpy as np
 
 from abc_control.corpus.dataset import Dataset, EpisodeId
 from abc_control.corpus.schema import ActionSpace, label_key
-from abc_control.decision import Candidate, Case, Decision, Row, observation_of
+from abc_control.decision import Candidate, Decision
 from abc_control.method.batch import Batch
+from abc_control.method.candidates import propose
 from abc_control.method.choosing import Ranking, rank, threshold
+from abc_control.method.estimate import Estimate, Z
 from abc_control.method.model import Model
-from abc_control.method.search import Weighed, votes_on_actions
+from abc_control.method.rows import Case, Row, observation_of
+from abc_control.method.search import votes_on_actions
 from abc_control.moment import Moment
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.errors import InputError
@@ -59,23 +62,20 @@ def decide_apart(
 
     history = step, observations, actions[:-1], actions[-1].copy(), present
     observations, actions = observations[-encoder.history :], actions[-encoder.history :]
-    steps = np.arange(len(observations))
-    window = encoder.windows(observations, actions, steps).at(steps[-1:])
+    window = encoder.latest(observations[None], actions[None], step)
     unfamiliar = encoder.scaler.unfamiliar(observations, actions[:-1])
 
-    batch = Batch(model, window, skip, np.array([bool(unfamiliar)]), allowed)
-    weighed, ranking = batch.weighed, rank(model, batch.weighed, batch.strange, epsilon, quantile)
-    candidate = partial(_candidate, model, weighed, ranking)
-    chosen, others = candidate(ranking.order[0]), partial(map, candidate, ranking.order[1:])
+    proposal = propose(model, window, skip, allowed)
+    batch = Batch(model, window, skip, np.array([bool(unfamiliar)]), proposal)
+    ranking = rank(proposal, batch.weighed, batch.scored, batch.strange, epsilon, quantile)
+    order, usual = ranking.order[: proposal.allowed.sum()], batch.usual
+    candidate = partial(_candidate, batch, ranking, observations[-1])
+    chosen, others = candidate(order[0]), partial(map, candidate, order[1:])
     probabilities = cases = None
     if votes_on_actions(data):
-        codes = np.arange(search.n_candidates)
-        every = search.weigh(
-            window, skip, 0 * codes, codes[:, None].astype(float), model.n_neighbors
-        )
-        parts = [_cases(model, every, code) for code in codes.tolist()]
-        shares = (min(sum(case.weight for case in part), 1.0) for part in parts)
+        shares = batch.scored.scores.tolist()
         probabilities = dict(zip(data.schema.action.labels or (), shares, strict=True))
+        parts = (_cases(batch, observations[-1], code) for code in np.flatnonzero(shares).tolist())
         cases = _heaviest_first([case for part in parts for case in part])
     return Decision(
         action=chosen.action,
@@ -83,6 +83,11 @@ def decide_apart(
         score=chosen.score,
         residual=chosen.residual,
         supported=chosen.supported,
+        usual_action=None
+        if usual is None
+        else data.schema.action.decode(proposal.actions[usual[0]]),
+        advantage=chosen.advantage,
+        clear=bool(batch.clear(order[:1])[0]),
         cases=chosen.cases if cases is None else cases,
         probabilities=probabilities,
         observation=observation_of(data.schema, observations[-1]),
@@ -92,23 +97,29 @@ def decide_apart(
         left_out=None if own is None else data.episode_ids[own],
         _chosen=chosen,
         _others=others,
-        _moment=Moment(model, *history, window, skip, weighed, ranking.supported, ruled_out),
+        _moment=Moment(model, *history, batch, ranking, ruled_out),
     )
 
 
 def weigh_another(decision: Decision, stored: Floats) -> Candidate:
     """Weigh a (width,) stored action that was not among a decision's candidates."""
-    moment = decision._moment
-    model, search = moment.model, moment.model.search
-    owner, limit = np.zeros(1, np.int64), decision.epsilon
-    precedents = search.precedents(moment.window, moment.skip)
-    weighed = search.weigh(
-        moment.window, moment.skip, owner, stored[None], model.n_neighbors, precedents
+    batch = _beside(decision, stored, allowed=False)
+    ranking = batch.rank(decision.epsilon, decision.quantile)
+    return _candidate(batch, ranking, decision._moment.observations[-1], -1)
+
+
+def would_win(decision: Decision, stored: Floats) -> bool:
+    """Whether a (width,) stored action would have been chosen, had it been a candidate."""
+    batch = _beside(decision, stored, allowed=True)
+    order = batch.rank(decision.epsilon, decision.quantile).order
+    return bool(order[0] == len(order) - 1)
+
+
+def _beside(decision: Decision, stored: Floats, allowed: bool) -> Batch:
+    old = decision._moment.batch
+    return Batch(
+        old.model, old.windows, old.skip, old.strange, old.proposal.beside(stored, allowed)
     )
-    if limit is None:  # under a quantile, it passes if it fits as well as one that did
-        limit = moment.weighed.hull.residuals[moment.passing].max(initial=-1.0)
-    strange = np.array([bool(decision.unfamiliar)])
-    return _candidate(model, weighed, rank(model, weighed, strange, limit, None), 0)
 
 
 def decide_in(model: Model, log: Dataset, position: int, step: int, **options: Any) -> Decision:
@@ -169,33 +180,38 @@ def _noting(
     return test
 
 
-def _candidate(model: Model, weighed: Weighed, ranking: Ranking, i: int) -> Candidate:
+def _candidate(batch: Batch, ranking: Ranking, present: Floats, i: int) -> Candidate:
+    weighed, scored, usual = batch.weighed, batch.scored, batch.proposal.usual
+    gain, reach = float(scored.advantages[i]), Z * float(scored.errors[i])
     return Candidate(
-        action=model.search.data.schema.action.decode(weighed.actions[i]),
-        value=None if np.isnan(ranking.values[i]) else float(ranking.values[i]),
-        score=float(ranking.scores[i]),
+        action=batch.model.search.data.schema.action.decode(weighed.actions[i]),
+        value=None if np.isnan(scored.values[i]) else float(scored.values[i]),
+        score=float(scored.scores[i]),
         residual=float(weighed.hull.residuals[i]),
         supported=bool(ranking.supported[i]),
         spread=float(weighed.hull.spreads[i]),
-        residual_penalty=float(ranking.residual_penalties[i]),
-        evidence_penalty=float(ranking.evidence_penalties[i]),
-        _find_cases=partial(_cases, model, weighed, i),
+        residual_penalty=float(scored.residual_penalties[i]),
+        evidence_penalty=float(scored.evidence_penalties[i]),
+        advantage=None if np.isnan(gain) else Estimate(gain, gain - reach, gain + reach),
+        _usual=bool(usual is not None and usual[0] == i),
+        _plausible=bool(batch.proposal.plausible[i]),
+        _find_cases=partial(_cases, batch, present, i),
     )
 
 
-def _cases(model: Model, weighed: Weighed, option: int) -> tuple[Case, ...]:
-    data, cases, values = model.search.data, model.search.cases, model.values
-    hull, skip = weighed.hull[np.array([option])], weighed.skip[option]
-    support, weights = hull.support, hull.weights
-    if votes_on_actions(data):
-        cases = model.votes.parts
-        support, weights = model.votes.split(hull, skip[None], weighed.actions[option])
-    found = []
-    for case, weight in zip(support[0], weights[0].tolist(), strict=True):
+def _cases(batch: Batch, present: Floats, option: int) -> tuple[Case, ...]:
+    model, weighed = batch.model, batch.weighed
+    cases, values, skip = model.search.cases, model.values, weighed.skip[option]
+    support, weights = weighed.hull.support[option], weighed.hull.weights[option]
+    if votes_on_actions(model.search.data):
+        cases, hull = model.votes.parts, weighed.hull[np.array([option])]
+        (support,), (weights,) = model.votes.split(hull, skip[None], weighed.actions[option])
+    found, expected = [], float(batch.scored.expected[option])
+    for case, weight in zip(support.tolist(), weights.tolist(), strict=True):
         if weight > 0:
             rows, counts = cases.rows(case, skip)
-            value = None if values is None else _mean(values, rows, counts)
-            found.append(Case(weight, value, data, rows))
+            value = None if values is None else expected + _mean(values, rows, counts)
+            found.append(Case(weight, value, model, rows, present))
     return _heaviest_first(found)
 
 

@@ -1,4 +1,4 @@
-"""A decision, its candidates, and the logged cases behind them, in the user's own terms."""
+"""A decision and its candidates, in the user's own terms."""
 
 from __future__ import annotations
 
@@ -10,124 +10,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from abc_control.corpus.dataset import Dataset, EpisodeId
-from abc_control.corpus.schema import Schema
+from abc_control.corpus.dataset import EpisodeId
+from abc_control.method.estimate import Estimate
+from abc_control.method.rows import Case, Observation
 from abc_control.moment import Moment
-from abc_control.solvers.arrays import Floats, Ints
-
-Observation = dict[str, float | str | None]
-
-
-def observation_of(schema: Schema, stored: Floats) -> Observation:
-    return {f.name: f.decode(value) for f, value in zip(schema.features, stored, strict=True)}
-
-
-@dataclass(frozen=True, repr=False)
-class Row:
-    """One logged step. Everything here was observed; nothing is estimated.
-
-    Attributes:
-        episode: Its episode's id.
-        step: Its position in that episode, from 0.
-    """
-
-    episode: EpisodeId
-    step: int
-    _data: Dataset = field(compare=False)
-    _index: int = field(compare=False)
-
-    def __repr__(self) -> str:
-        return f"Row(episode={self.episode!r}, step={self.step})"
-
-    @property
-    def source(self) -> str | None:
-        """The name of the file it was read from."""
-        return self._data.sources[self._position] or None
-
-    @property
-    def line(self) -> int | None:
-        """Its line in that file, from 1."""
-        return int(self._data.lines[self._index]) or None
-
-    @property
-    def time(self) -> str | None:
-        """Its cell in the time column."""
-        return None if self._data.times is None else str(self._data.times[self._index]) or None
-
-    @property
-    def observation(self) -> Observation:
-        """Its features by name; None where missing."""
-        return observation_of(self._data.schema, self._data.observations[self._index])
-
-    @property
-    def action(self) -> Any:
-        """The action taken."""
-        return self._data.schema.action.decode(self._data.actions[self._index])
-
-    @property
-    def reward(self) -> float | None:
-        """The reward logged on this row."""
-        return None if self._data.rewards is None else float(self._data.rewards[self._index])
-
-    @property
-    def next_observation(self) -> Observation | None:
-        """The features one step later, if they were logged."""
-        data = self._data
-        if not data.last[self._index]:
-            return observation_of(data.schema, data.observations[self._index + 1])
-        final = data.final_observations
-        if final is None or np.isnan(final[self._position]).all():
-            return None
-        return observation_of(data.schema, final[self._position])
-
-    @property
-    def steps_left(self) -> int:
-        """How many later rows its episode has."""
-        return int(self._data.starts[self._position + 1]) - self._index - 1
-
-    @property
-    def reward_to_end(self) -> float | None:
-        """The undiscounted sum of the rewards from this row to its episode's last."""
-        rewards, stop = self._data.rewards, self._index + self.steps_left + 1
-        return None if rewards is None else float(rewards[self._index : stop].sum())
-
-    @property
-    def terminated(self) -> bool:
-        """Whether its episode came to a real end, and not only to the end of its recording."""
-        return bool(self._data.terminal[self._position])
-
-    @property
-    def _position(self) -> int:
-        return int(self._data.episodes[self._index])
-
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    """Logged rows with the same belief, or nearly, and their share in a candidate.
-
-    Attributes:
-        weight: Its share of the blend.
-        value: The estimated discounted return from here: its rows' mean. None without rewards.
-    """
-
-    weight: float
-    value: float | None
-    _data: Dataset = field(repr=False)
-    _indices: Ints = field(repr=False)
-
-    @cached_property
-    def rows(self) -> tuple[Row, ...]:
-        """Its rows, in the log's order."""
-        data, at = self._data, self._indices
-        places = zip(data.episodes[at].tolist(), data.steps[at].tolist(), at.tolist(), strict=True)
-        return tuple(Row(data.episode_ids[e], step, data, index) for e, step, index in places)
-
-    @property
-    def action(self) -> Any:
-        """The action that its rows took; their mean, if continuous ones differ."""
-        actions = self._data.actions[self._indices]
-        same = (actions == actions[0]).all()
-        return self._data.schema.action.decode(actions[0] if same else actions.mean(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,11 +25,12 @@ class Candidate:
         value: Σ weight × case value. None without rewards, or if it has no cases.
         score: What candidates are ranked by: the value less both penalties. Without rewards, a
             discrete action's probability, or minus a continuous action's residual.
-        residual: The distance from its belief to the blend of its cases; infinite with no cases.
+        residual: How far its cases are from it, and their blend; infinite with no cases.
         supported: Whether it passed the threshold.
         spread: Σ weight × squared distance to its cases. The least wins a tie.
         residual_penalty: What the residual took from its score.
         evidence_penalty: What having few rows, or few like actions, behind it took.
+        advantage: Its value less that of usual practice, if both are known.
     """
 
     action: Any
@@ -154,6 +41,9 @@ class Candidate:
     spread: float
     residual_penalty: float
     evidence_penalty: float
+    advantage: Estimate | None
+    _usual: bool = field(repr=False)
+    _plausible: bool = field(repr=False)
     _find_cases: Callable[[], tuple[Case, ...]] = field(repr=False)
 
     @cached_property
@@ -164,7 +54,7 @@ class Candidate:
     def to_dict(self) -> dict[str, Any]:
         """As ``Decision.to_dict``."""
         result = _attributes(self, *_SHARED, "spread", "residual_penalty", "evidence_penalty")
-        return result | {"cases": _case_dicts(self.cases)}
+        return result | {"cases": [_case_dict(case) for case in self.cases]}
 
 
 class Panel(Protocol):
@@ -183,8 +73,12 @@ class Decision:
     """A recommended action with its evidence.
 
     Attributes:
-        action, value, score, residual, supported: Those of the chosen candidate. If none passed,
-            that is the one with the least residual, and ``supported`` is False.
+        action, value, score, residual, supported: Those of the chosen candidate. That is usual
+            practice, supported or not, unless the cases favour a supported action.
+        usual_action: What the log would most likely do here; None if the model does not know.
+        advantage: The action's value less the usual action's, among similar cases on average. None
+            without rewards, or if either has no value.
+        clear: Whether that interval lies above zero.
         cases: The cases that produced it, heaviest first. Their weights sum to one.
         probabilities: Without rewards, the weight on each discrete action. Otherwise None.
         observation: The present features by name.
@@ -199,6 +93,9 @@ class Decision:
     score: float
     residual: float
     supported: bool
+    usual_action: Any
+    advantage: Estimate | None = field(repr=False)
+    clear: bool
     cases: tuple[Case, ...] = field(repr=False)
     probabilities: dict[Any, float] | None = field(repr=False)
     observation: Observation = field(repr=False)
@@ -215,13 +112,20 @@ class Decision:
         """Everything that was weighed, best first, so the first is the chosen one."""
         return self._chosen, *self._others()
 
+    @property
+    def reason(self) -> str | None:
+        """In words, why it keeps to usual practice or departs from it, if the model asks that."""
+        from abc_control.explain.choice import describe_choice
+
+        return describe_choice(self)
+
     def versus(self, action: Any) -> Candidate:
         """Weigh any action as the candidates were, even one that was forbidden or not proposed.
 
         Raises:
             InputError: It is not a logged label, or has the wrong number of components.
         """
-        from abc_control.contrast import candidate_for
+        from abc_control.explain.contrast import candidate_for
 
         return candidate_for(self, action)
 
@@ -261,24 +165,24 @@ class Decision:
     def to_dict(self) -> dict[str, Any]:
         """The same under the same names, as plain JSON types. An infinite number becomes None."""
         result = _attributes(self, *_SHARED, "epsilon", "quantile", "unfamiliar", "left_out")
+        result |= _attributes(self, "usual_action", "clear", "reason")
         result["observation"] = plain(self.observation)
         result["probabilities"] = self.probabilities and {
             str(action): share for action, share in self.probabilities.items()
         }
-        result["cases"] = _case_dicts(self.cases)
+        result["cases"] = [_case_dict(case) | _attributes(case, "ranges") for case in self.cases]
         result["candidates"] = [candidate.to_dict() for candidate in self.candidates]
         return result
 
 
-_SHARED = "action", "value", "score", "residual", "supported"
+_SHARED = "action", "value", "score", "residual", "supported", "advantage"
 
 
-def _case_dicts(cases: tuple[Case, ...]) -> list[dict[str, Any]]:
-    return [
-        _attributes(case, "weight", "value", "action")
-        | {"rows": [_attributes(row, "episode", "step", "source", "line") for row in case.rows]}
-        for case in cases
-    ]
+def _case_dict(case: Case) -> dict[str, Any]:
+    """Only the nearest rows are listed, so that its size does not grow with the log."""
+    rows = [_attributes(row, "episode", "step", "source", "line") for row in case.nearest]
+    facts = "weight", "value", "action", "n_rows", "n_episodes", "observed", "expected"
+    return _attributes(case, *facts) | {"rows": rows}
 
 
 def _attributes(thing: object, *names: str) -> dict[str, Any]:
@@ -286,6 +190,8 @@ def _attributes(thing: object, *names: str) -> dict[str, Any]:
 
 
 def plain(value: Any) -> Any:
+    if isinstance(value, Estimate):
+        return plain(vars(value))
     if isinstance(value, dict):
         return {key: plain(part) for key, part in value.items()}
     if isinstance(value, tuple | np.ndarray):

@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.arrays import Floats
 
 if TYPE_CHECKING:
-    from abc_control.decision import Row
+    from abc_control.method.batch import Batch
+    from abc_control.method.choosing import Ranking
     from abc_control.method.model import Model
-    from abc_control.method.search import Weighed
+    from abc_control.method.rows import Row
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +25,8 @@ class Moment:
         actions: (length - 1, width) the stored actions between them.
         logged: (width,) what the log did at the present; NaN if nothing.
         present: The present row, if the history came from a log.
-        window: (1, history, width) the encoder's input.
-        skip: (1, 2) the rows that may not be cited.
-        weighed: The candidates and their hulls.
-        passing: Which of those passed the threshold.
+        batch: The candidates, their hulls and their scores.
+        ranking: Those at the threshold in force.
         ruled_out: The stored actions that came up and were forbidden.
     """
 
@@ -37,8 +36,6 @@ class Moment:
     actions: Floats
     logged: Floats
     present: Row | None
-    window: Floats
-    skip: Ints
-    weighed: Weighed
-    passing: Bools
+    batch: Batch
+    ranking: Ranking
     ruled_out: list[Floats]

@@ -17,3 +17,9 @@ def progress_bar(label: str, total: int, show: bool | None) -> Any:
         maxinterval=60,
         bar_format="{desc:<22} {percentage:3.0f}% |{bar:24}| {elapsed}{postfix}",
     )
+
+
+def is_shown(show: bool | None) -> bool:
+    """Whether bars appear."""
+    live = sys.stderr is not None and sys.stderr.isatty()
+    return (live or "ipykernel" in sys.modules) if show is None else bool(show)

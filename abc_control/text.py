@@ -7,8 +7,9 @@ import numpy as np
 
 from abc_control.corpus.dataset import Dataset, EpisodeId
 from abc_control.corpus.readers.messages import counted
-from abc_control.decision import Decision
+from abc_control.decision import Candidate, Decision
 from abc_control.method.model import Model
+from abc_control.method.rows import Range
 
 _MOST_LISTED = 12
 
@@ -34,6 +35,23 @@ def show_list(values: Sequence[Any]) -> str:
     return ", ".join(map(show, values[:_MOST_LISTED])) + more
 
 
+def show_range(values: Range) -> str:
+    """A cohort's median and range, or its commonest labels."""
+    if isinstance(values, dict):
+        return ", ".join(show(k) + (f" {share:.0%}" * (share < 1)) for k, share in values.items())
+    if values is None or values[0] == values[2]:
+        return show(values and values[0])
+    low, middle, high = (show(value, 3) for value in values)
+    return f"{middle} ({low} to {high})"
+
+
+def show_advantage(candidate: Candidate) -> str:
+    gain = candidate.advantage
+    if gain is None or gain.high is None or candidate._usual:
+        return "usual" if candidate._usual else "-"
+    return f"{show(gain.value, 2)} ± {show(gain.high - gain.value, 2)}"
+
+
 def describe_log(data: Dataset) -> str:
     """What was understood from a log."""
     schema, (low, high) = data.schema, data.action_range
@@ -46,7 +64,7 @@ def describe_log(data: Dataset) -> str:
         [
             f"Log       {counted(len(data), 'row')} in {counted(data.n_episodes, 'episode')}: "
             f"{ended} ended, {data.n_episodes - ended} timed out",
-            f"Features  {show_list([feature.name for feature in schema.features])}",
+            f"Features  {show_list([feature.name for feature in schema.features]) or 'none'}",
             f"Action    {show_list(schema.action.columns)}: {kind}",
             f"Reward    {show(schema.reward) if schema.reward else 'none, so the log is imitated'}",
         ]
@@ -62,22 +80,37 @@ def describe_model(model: Model) -> str:
     )
     if search.config.quantile is not None:
         threshold = f"the {search.config.quantile:.0%} of candidates with the least residual"
-    return (
-        f"Model     {counted(len(search.cases), 'case')}; the {search.encoder.kind} encoder sees "
-        f"{counted(search.encoder.history, 'step')}\nThreshold {threshold}"
-    )
+    steps, n_cases = counted(search.encoder.history, "step"), len(search.cases)
+    belief = f"dynamics belief: {counted(n_cases, 'case')}; the {search.encoder.kind} encoder sees"
+    if search.response is not None:
+        size = counted(round(float(np.median(np.diff(search.cases.bounds)))), "step")
+        belief = f"response belief: {counted(n_cases, 'cohort')} of about {size}; it sees"
+    lines = [f"Model     {belief} {steps}"]
+    if errors := model.calibration.errors:
+        lines.append(
+            f"          held-out error {errors[0]:.2f} by single rows, {errors[1]:.2f} by cohorts"
+        )
+    return "\n".join([*lines, f"Threshold {threshold}"])
 
 
 def describe_decision(decision: Decision, episode: EpisodeId, step: int) -> str:
     """One line: the action, whether it is supported, and its heaviest case."""
     facts = ["supported" if decision.supported else "UNSUPPORTED", *map(show, decision.unfamiliar)]
+    if decision._moment.model.defers and decision.candidates[0]._usual:
+        idle = decision._moment.model.sees_no_effect
+        facts.append("usual practice" + ", as the log shows no effect" * idle)
+    elif decision._moment.model.defers:
+        gain = show_advantage(decision.candidates[0]) + (
+            ", clear" if decision.clear else ", not clear"
+        )
+        facts.append(f"usually {show_action(decision.usual_action)}; advantage {gain}")
     if decision.value is not None:
         facts.append(f"value {show(decision.value)}")
     if decision.probabilities is not None:
         facts.append(f"probability {decision.score:.2f}")
     facts.append(f"residual {show(decision.residual, 3)}")
     if decision.cases:
-        row = decision.cases[0].rows[0]
+        row = decision.cases[0].nearest[0]
         facts.append(
             f"{counted(len(decision.cases), 'case')}, led by episode {show(row.episode)} "
             f"step {row.step}"

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from abc_control.contrast import agree, stored_action
 from abc_control.corpus.dataset import EpisodeId
 from abc_control.decision import Decision
+from abc_control.explain.contrast import agree, stored_action
 from abc_control.text import show, show_action, show_list
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numba
@@ -14,6 +14,7 @@ from abc_control.solvers.neighbors import Forest, build_forest, cover, nearest
 
 TOLERANCE = 1e-7
 """Beliefs have a total variance of 1. Distances under this are rounding, and count as zero."""
+_PRIOR_ROWS = 8.0  # how many rows the usual noise is worth, beside a case's own variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,7 @@ class Cases:
         situations: Like ``beliefs``, for the histories alone.
         groups: (n_cases,) a query meets only the cases of its group: those with its action.
         n_groups: The number of discrete actions, or 1 where cases are not kept apart.
+        radii: (n_cases,) of cohorts, the root mean square distance of their rows' beliefs.
     """
 
     members: Ints
@@ -40,6 +42,7 @@ class Cases:
     situations: Floats
     groups: Ints
     n_groups: int
+    radii: Floats | None = None
 
     @classmethod
     def pool(
@@ -52,8 +55,23 @@ class Cases:
         radius: float,
     ) -> Cases:
         """Pool the rows whose count is positive. Every array has one entry per row of the log."""
-        rows = np.flatnonzero(counts > 0)
-        leaders = cover(beliefs[rows], groups[rows], n_groups, max(radius, TOLERANCE / 10))
+        rows, labels = np.flatnonzero(counts > 0), np.full(len(counts), -1)
+        labels[rows] = cover(beliefs[rows], groups[rows], n_groups, max(radius, TOLERANCE / 10))
+        return cls.of(labels, beliefs, situations, groups, n_groups, counts)
+
+    @classmethod
+    def of(
+        cls,
+        labels: Ints,
+        beliefs: Floats,
+        situations: Floats,
+        groups: Ints,
+        n_groups: int,
+        counts: Floats,
+    ) -> Cases:
+        """Make one case of the rows with each label from 0 up."""
+        rows = np.flatnonzero(labels >= 0)
+        leaders = labels[rows]
         order = np.argsort(leaders, kind="stable")
         members = rows[order]
         starts = np.flatnonzero(np.diff(leaders[order], prepend=-1))
@@ -90,6 +108,17 @@ class Cases:
     def similar(self, situations: Floats, skip: Ints, k: int) -> tuple[Ints, Floats]:
         """The cases with the nearest histories, whatever their action, and their distances."""
         return nearest(self._situation_index, situations, min(k, len(self)), None, skip)
+
+    def with_radii(self, beliefs: Floats) -> Cases:
+        """These cases as cohorts, given the belief of each row of the log."""
+        squares = np.sum((beliefs[self.members] - self.beliefs[self.owners]) ** 2, axis=1)
+        totals = np.bincount(self.owners, self.counts * squares)
+        return replace(self, radii=np.sqrt(totals / np.bincount(self.owners, self.counts)))
+
+    @property
+    def owners(self) -> Ints:
+        """(n_members,) each one's case."""
+        return np.repeat(np.arange(len(self)), np.diff(self.bounds))
 
     def shrink(self) -> None:
         """Free the tree behind :meth:`similar`, until it is next needed."""
@@ -130,6 +159,20 @@ class Cases:
         return _blend(
             self.members, self.bounds, counts, counts if sums is None else sums, sums is None,
             hull.support, hull.weights, np.ascontiguousarray(skip),
+        )  # fmt: skip
+
+    def standard_errors(
+        self, hull: Hull, skip: Ints, others: Ints, sums: Floats, squares: Floats, noise: float
+    ) -> Floats:
+        """Of each blend's difference from the blend at position ``others``, which has its ``skip``.
+
+        Args:
+            sums, squares: The :meth:`running_sums` of a quantity and of its square.
+            noise: Its usual standard deviation within a case, which small cases lean on.
+        """
+        return _standard_errors(
+            self.members, self.bounds, self._running_counts, sums, squares, noise,
+            hull.support, hull.weights, np.ascontiguousarray(skip), others,
         )  # fmt: skip
 
     @staticmethod
@@ -208,3 +251,39 @@ def _blend(
                 mean = 1 / np.sqrt(size) if thinness else (sums[a] - sums[b] + sums[c]) / size
                 totals[q] += weights[q, i] * mean
     return totals
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _standard_errors(
+    members: Ints,
+    bounds: Ints,
+    counts: Floats,
+    sums: Floats,
+    squares: Floats,
+    noise: float,
+    support: Ints,
+    weights: Floats,
+    skip: Ints,
+    others: Ints,
+) -> Floats:
+    """√ Σ (difference in weight)² × variance / rows, over the cases of both blends."""
+    variances = np.zeros(support.shape)  # of each case's mean
+    for q in range(len(support)):
+        for i in range(support.shape[1]):
+            if support[q, i] >= 0:
+                a, b, c = _places(members, bounds, support[q, i], skip[q, 0], skip[q, 1])
+                size, total = counts[a] - counts[b] + counts[c], sums[a] - sums[b] + sums[c]
+                scatter = max(squares[a] - squares[b] + squares[c] - total**2 / size, 0.0)
+                freedom = max(size - 1, 0.0) + _PRIOR_ROWS
+                variances[q, i] = (scatter + _PRIOR_ROWS * noise**2) / freedom / size
+    errors = np.zeros(len(support))
+    for q, other in enumerate(others):
+        total = 0.0
+        for i in range(support.shape[1]):
+            total += weights[q, i] ** 2 * variances[q, i]
+            total += weights[other, i] ** 2 * variances[other, i]
+            for j in range(support.shape[1]):
+                if support[q, i] == support[other, j]:
+                    total -= 2 * weights[q, i] * weights[other, j] * variances[q, i]
+        errors[q] = 0.0 if q == other else np.sqrt(max(total, 0.0))
+    return errors

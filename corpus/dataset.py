@@ -77,6 +77,7 @@ class Dataset:
         encoding: str | None = None,
         sheet: str | None = None,
         max_steps: int | None = None,
+        independent: bool = False,
     ) -> Dataset:
         """Read a log with one row per decision.
 
@@ -105,6 +106,7 @@ class Dataset:
             encoding: That of a text file which is not Unicode, such as "cp1250".
             sheet: The name of a workbook's sheet.
             max_steps: The time limit that ended episodes, for D4RL arrays without timeouts.
+            independent: Every row is a decision of its own, whose reward is its whole outcome.
 
         Raises:
             InputError: The table cannot be read in one way only; the message says where and why.
@@ -113,7 +115,9 @@ class Dataset:
 
         roles = episode, time, action, reward, terminal, timeout, features, ignore, outcome
         return read_log(
-            source, Columns(*roles, categorical, encoding, sheet, max_steps), action_type
+            source,
+            Columns(*roles, categorical, encoding, sheet, max_steps, independent),
+            action_type,
         )
 
     @classmethod

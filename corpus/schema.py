@@ -94,6 +94,7 @@ class Schema:
         encoding: That of the log, and so of later ones, if they are not Unicode.
         components: The name and weight of each part of the reward, if it was given in parts. An
             outcome is then the last of them, with weight 1.
+        independent: Whether every row is a decision of its own, with nothing after it.
     """
 
     features: tuple[Feature, ...]
@@ -106,10 +107,11 @@ class Schema:
     outcome: str | None = None
     encoding: str | None = None
     components: tuple[tuple[str, float], ...] = ()
+    independent: bool = False
 
     def read_options(self) -> dict[str, Any]:
         """The arguments with which ``Dataset.read`` takes another log of the same kind."""
-        names = ("episode", "time", "terminal", "timeout", "outcome", "encoding")
+        names = ("episode", "time", "terminal", "timeout", "outcome", "encoding", "independent")
         columns = self.action.columns
         parts = dict(self.components[:-1] if self.outcome else self.components)
         return {name: getattr(self, name) for name in names} | {

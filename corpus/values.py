@@ -70,6 +70,10 @@ class Continuations:
         moved = np.where(before & timeouts, discount * np.roll(rewards, -1), 0.0)
         return cls(rewards + moved, traces, timeouts | (~data.last & (traces < 1)), timeouts)
 
+    def returns(self, future: Floats, discount: float) -> Floats:
+        """(n_rows,) λ-returns, given the value of the history after each row that is ``open``."""
+        return _chain(self.rewards, self.traces, np.where(self.open, future, 0.0), discount)
+
 
 @dataclass(frozen=True, eq=False)
 class Backups:

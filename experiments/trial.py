@@ -15,7 +15,8 @@ from abc_control.experiments.baselines.neighbours import with_neighbours
 from abc_control.experiments.baselines.planning import Planner
 from abc_control.experiments.study import Study
 from abc_control.method.batch import actor_of
-from abc_control.method.fitting import EncodedRows, fit_corpus, fit_model
+from abc_control.method.dynamics import EncodedRows, fit_corpus
+from abc_control.method.fitting import fit_model
 from abc_control.method.model import Model
 from abc_control.rollouts import Actor
 from abc_control.storage.model_file import load_model, save_model
@@ -36,6 +37,8 @@ _PAPER: dict[str, Any] = {
     "residual_penalty": 0.0,
     "evidence_penalty": 0.0,
     "pool_radius": 0.0,
+    "usual_practice": False,
+    "distance_weight": 0.0,
 }
 _QUICK_UPDATES = 100
 
@@ -80,7 +83,11 @@ class Trial:
             seconds = time.process_time() - start
             save_model(model, self.study.path("models", (self.name, self.seed), ".abc"))
             chosen = {"history": model.search.encoder.history, "epsilon": model.epsilon}
-            return {"seconds": seconds, "pool_radius": model.calibration.pool_radius} | chosen
+            return {
+                "seconds": seconds,
+                "belief": model.belief,
+                "effect": model.calibration.effect,
+            } | chosen
 
         return self.cell("fit", measure)
 
@@ -92,15 +99,22 @@ class Trial:
         return load_model(path)
 
     @cached_property
+    def dynamics(self) -> Model:
+        """Our model, or if it has cohorts, one with the dynamics belief that baselines can vary."""
+        if self.model.search.response is None:
+            return self.model
+        return fit_model(self.data, replace(self.config, belief="dynamics"), False)
+
+    @cached_property
     def identity(self) -> Model:
         config = replace(self.config, encoder="identity", history=self.fit["history"])
         return fit_model(self.data, config, False)
 
     def refitted(self, **settings: Any) -> Model:
         """Our encoder, with other settings for all that follows it."""
-        search = self.model.search
+        search = self.dynamics.search
         rows = EncodedRows(search.data, search.encoder, replace(self.config, **settings))
-        return fit_corpus(rows, self.model.held_out, False)
+        return fit_corpus(rows, self.dynamics.held_out, False)
 
     def cloning(self, method: str) -> Cloning:
         hidden = (128, 128) if method == MLP else ()
@@ -119,8 +133,8 @@ class Trial:
             OURS: lambda: self.model,
             IDENTITY: lambda: self.identity,
             CAUTIOUS: lambda: self.refitted(residual_penalty=15.0),
-            ONE: lambda: with_neighbours(self.model, 1),
-            TEN: lambda: with_neighbours(self.model, 10),
+            ONE: lambda: with_neighbours(self.dynamics, 1),
+            TEN: lambda: with_neighbours(self.dynamics, 10),
             RAW_ONE: lambda: with_neighbours(self._raw, 1),
             RAW_TEN: lambda: with_neighbours(self._raw, 10),
             PAPER: lambda: self.refitted(**_PAPER),

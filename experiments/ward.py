@@ -9,55 +9,72 @@ intensive care, or its record stops after two days.
 import numpy as np
 import pandas as pd
 
-_HOURS = 48
+from abc_control.experiments.noisy.simulation import Simulation
+from abc_control.solvers.arrays import Bools, Floats
+
 _DISCHARGE, _TRANSFER = 1.0, -5.0
 _OXYGEN_COST = 0.05
+_FEATURES = "age", "copd", "spo2", "resp_rate", "heart_rate", "temperature"
+
+
+class Ward(Simulation):
+    horizon, n_logged, n_tested = 48, 600, 1500
+
+    def start(self) -> None:
+        self.age = np.floor(self.rng.normal(68, 13, self.n).clip(25, 98))
+        self.copd = self.rng.random(self.n) < 0.25
+        self.illness, self.on = self.rng.uniform(0.2, 0.9, self.n), np.zeros(self.n)
+        # Each team has its own trigger, and hesitates to change what is running.
+        self.trigger = self.rng.normal(np.where(self.copd, 88.5, 91), 1.5)
+        self.target, self.spo2 = np.where(self.copd, 89, 92), self._saturation()
+
+    def _saturation(self) -> Floats:
+        level = 98.5 - 13 * self.illness - 2.5 * self.copd + 5 * self.on
+        return np.minimum(level + self.noise(0.7), 100)
+
+    def observe(self) -> Floats:
+        breaths = np.rint(13 + 16 * self.illness + self.noise(1.2))
+        pulse = np.rint(70 + 42 * self.illness + self.noise(4))
+        temperature = np.round(36.7 + 1.8 * self.illness + self.noise(0.2), 1)
+        temperature[self.rng.random(self.n) < 0.1] = np.nan
+        return np.column_stack(
+            [self.age, self.copd, np.rint(self.spo2), breaths, pulse, temperature]
+        )
+
+    def respond(self, actions: Floats) -> tuple[Floats, Bools]:
+        self.on = actions
+        self.spo2 = self._saturation()
+        shortfall = np.maximum(self.target - self.spo2, 0)
+        excess = np.maximum(self.spo2 - 93, 0) * self.copd * self.on
+        recovery = 0.025 - 0.0002 * (self.age - 68)
+        self.illness = self.illness + (
+            0.008 * shortfall + 0.005 * excess - recovery + self.noise(0.04)
+        )
+        well, failing = self.illness <= 0.05, self.illness >= 1.25
+        rewards = -0.1 * shortfall - 0.05 * excess - _OXYGEN_COST * self.on
+        return rewards + _DISCHARGE * well + _TRANSFER * failing, well | failing
+
+    def habit(self) -> Floats:
+        need = (self.trigger + 6 * self.on - self.spo2) / 1.5
+        return (self.rng.random(self.n) < 0.03 + 0.94 / (1 + np.exp(-need))).astype(float)
+
+    def reference(self) -> Floats:
+        """Oxygen, if saturation without it would be under the target."""
+        return (self.seen[:, -1, 2] - 5 * self.on < self.target).astype(float)
 
 
 def generate_log(n_stays: int, seed: int = 0) -> pd.DataFrame:
-    """Return one row per patient and hour, as staff of varying habits would record it."""
-    rng = np.random.default_rng(seed)
-    return pd.DataFrame([row for stay in range(1, n_stays + 1) for row in _stay(stay, rng)])
+    """Return one row per patient and hour, as staff of varying habits would record it.
 
-
-def _stay(stay: int, rng: np.random.Generator) -> list[dict[str, object]]:
-    age, copd = int(np.clip(rng.normal(68, 13), 25, 98)), bool(rng.random() < 0.25)
-    illness, on = rng.uniform(0.2, 0.9), False
-    # Each team has its own trigger, and hesitates to change what is running.
-    trigger = rng.normal(88.5 if copd else 91, 1.5)
-    target = 89 if copd else 92
-
-    def saturation() -> float:
-        return min(98.5 - 13 * illness - 2.5 * copd + 5 * on + rng.normal(0, 0.7), 100)
-
-    rows: list[dict[str, object]] = []
-    spo2 = saturation()
-    for hour in range(_HOURS):
-        row: dict[str, object] = {
-            "stay": stay,
-            "hour": hour,
-            "age": age,
-            "copd": "yes" if copd else "no",
-            "spo2": round(spo2),
-            "resp_rate": round(13 + 16 * illness + rng.normal(0, 1.2)),
-            "heart_rate": round(70 + 42 * illness + rng.normal(0, 4)),
-            "temperature": round(36.7 + 1.8 * illness + rng.normal(0, 0.2), 1),
-        }
-        if rng.random() < 0.1:
-            row["temperature"] = np.nan
-        need = (trigger + 6 * on - spo2) / 1.5
-        on = bool(rng.random() < 0.03 + 0.94 / (1 + np.exp(-need)))
-
-        spo2 = saturation()
-        shortfall, excess = max(target - spo2, 0), max(spo2 - 93, 0) * (copd and on)
-        recovery = 0.025 - 0.0002 * (age - 68)
-        illness += 0.008 * shortfall + 0.005 * excess - recovery + rng.normal(0, 0.04)
-        reward = -0.1 * shortfall - 0.05 * excess - _OXYGEN_COST * on
-        done = not 0.05 < illness < 1.25
-        if done:
-            reward += _DISCHARGE if illness <= 0.05 else _TRANSFER
-        outcome = {"reward": round(reward, 2) + 0.0, "done": int(done)}
-        rows.append(row | {"oxygen": "on" if on else "off"} | outcome)
-        if done:
-            break
-    return rows
+    Stays are drawn one by one, so a longer log begins with the shorter one.
+    """
+    rng, rows = np.random.default_rng(seed), []
+    for stay in range(1, n_stays + 1):
+        patient = Ward(1, rng)
+        while patient.running:
+            hour, seen, on = patient.step, patient.seen[0, -1], patient.habit()
+            reward = round(float(patient.advance(on)[0]), 2) + 0.0
+            rows.append((stay, hour, *seen, "on" if on[0] else "off", reward, not patient.alive[0]))
+    frame = pd.DataFrame(rows, columns=["stay", "hour", *_FEATURES, "oxygen", "reward", "done"])
+    whole = dict.fromkeys(("age", "spo2", "resp_rate", "heart_rate", "done"), int)
+    return frame.astype(whole).assign(copd=np.where(frame["copd"], "yes", "no"))

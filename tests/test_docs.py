@@ -28,6 +28,7 @@ def test_the_examples_run(page, cli, tmp_path, monkeypatch):
     wards.files(tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("abc_control.controller.fit_model", briefly)
+    monkeypatch.setattr("abc_control.method.fitting.fit_model", briefly)
     generate_log(30).to_csv("ward.csv", index=False)
     generate_log(10, seed=1).to_csv("later.csv", index=False)
     blocks = re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)

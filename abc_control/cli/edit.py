@@ -141,4 +141,6 @@ def _described(summary: dict[str, Any], revalued: bool, model: Model) -> str:
     seen = (
         "has still seen the dropped rows, until a refit" if summary["dropped"] else "is unchanged"
     )
+    if revalued and model.search.response is not None:
+        seen = "was fitted again"
     return "\n".join([*lines, f"Model      {size}; the encoder {seen}"])

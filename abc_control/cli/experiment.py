@@ -6,7 +6,7 @@ from pathlib import Path
 from abc_control.cli import options
 
 _STUDIES = (
-    *("pendulum", "maze", "ward", "harder", "epsilon", "hull"),
+    *("noisy", "exact", "pendulum", "maze", "ward", "harder", "epsilon", "hull"),
     *("streaming", "congestion", "reasons"),
 )
 

@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
     from abc_control.corpus.readers import read_like
     from abc_control.deciding import checked_step, decide_in
     from abc_control.editing import edits
-    from abc_control.explanation import explain
+    from abc_control.explain.terminal import explain
     from abc_control.review import review
     from abc_control.storage.model_file import load_model
     from abc_control.what_if import WhatIf

@@ -6,7 +6,16 @@ from pathlib import Path
 
 from abc_control.cli import options
 
-_CONFIG = "encoder", "history", "discount", "values", "epsilon", "quantile", "miss_rate", "seed"
+_CONFIG: tuple[str, ...] = (
+    "belief",
+    "encoder",
+    "history",
+    "discount",
+    "values",
+    "epsilon",
+    "quantile",
+)
+_CONFIG += "miss_rate", "seed"
 
 
 def register(parser: argparse.ArgumentParser) -> None:
@@ -15,14 +24,25 @@ def register(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--quiet", action="store_true", help="draw no progress bars")
     options.add_columns(parser)
     group = parser.add_argument_group("method")
-    group.add_argument("--encoder", choices=["mlp", "gru", "identity"], help="default: mlp")
-    group.add_argument("--history", type=int, help="steps seen (default: the better of 1 and 4)")
+    group.add_argument(
+        "--belief",
+        choices=["auto", "dynamics", "response"],
+        help="what makes cases alike (default: auto, by held-out error)",
+    )
+    group.add_argument(
+        "--encoder",
+        choices=["mlp", "gru", "identity"],
+        help="of the dynamics belief, and selects it",
+    )
+    group.add_argument("--history", type=int, help="steps seen (default: 1 or 4)")
     group.add_argument("--discount", type=float, help="per step (default: 0.99)")
     group.add_argument(
         "--values", choices=["consistent", "logged"], help="case values (default: consistent)"
     )
     options.add_threshold(group).add_argument(
-        "--miss-rate", type=float, help="share of held-out steps left unsupported (default: 0.05)"
+        "--miss-rate",
+        type=float,
+        help="share of held-out steps left unsupported (default: 0.05, or 0.01 with cohorts)",
     )
     group.add_argument("--seed", type=int, help="default: 0")
     options.add_cluster(parser)
@@ -30,6 +50,7 @@ def register(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from abc_control import Config, Controller, Dataset
+    from abc_control.method import fitting
     from abc_control.storage.archive import check_destination
     from abc_control.text import describe_log, describe_model
 
@@ -39,9 +60,10 @@ def run(arguments: argparse.Namespace) -> None:
     data = Dataset.read(arguments.log, **options.columns(arguments))
     print(describe_log(data), flush=True)
     with options.cluster(arguments) as client:
-        controller = Controller.fit(data, config, progress=not arguments.quiet, client=client)
+        controller = Controller(fitting.fit_model(data, config, not arguments.quiet, client))
     if Path(arguments.out).exists():
         print(f"note: replacing the model in {arguments.out}", file=sys.stderr)
     controller.save(arguments.out)
     print(describe_model(controller._model))
+    print(controller.summary())
     print(f"Saved     {arguments.out}")

@@ -171,7 +171,7 @@ def _simulator(arguments: argparse.Namespace, controller: Any) -> Any:
 
 def _question(arguments: argparse.Namespace, source: Any) -> dict[str, Any]:
     """The actions and the alerts, checked, as arguments of a forecast."""
-    from abc_control.contrast import stored_action
+    from abc_control.explain.contrast import stored_action
     from abc_control.forecast.alerts import split_rules
 
     split_rules(arguments.alert, source.returns.names)

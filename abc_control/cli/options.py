@@ -50,6 +50,9 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
         "--action-type", choices=["discrete", "continuous"], help="default: judged from the values"
     )
     group.add_argument("--categorical", **many, help="features whose numbers are labels")
+    group.add_argument(
+        "--independent", action="store_true", help="every row is a decision of its own"
+    )
     group = parser.add_argument_group("file")
     group.add_argument("--encoding", metavar="NAME", help="of text that is not Unicode, as cp1250")
     group.add_argument("--sheet", metavar="NAME", help="of a workbook")
@@ -60,7 +63,7 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
 
 def columns(arguments: argparse.Namespace) -> dict[str, Any]:
     """The column options, as arguments of ``Dataset.read``."""
-    keys = *_ROLES, "action", "features", "ignore", "action_type", "categorical"
+    keys = *_ROLES, "action", "features", "ignore", "action_type", "categorical", "independent"
     options = {key: getattr(arguments, key) for key in (*keys, "encoding", "sheet", "max_steps")}
     options["reward"] = _reward(arguments.reward or [])
     if options["action"] and len(options["action"]) == 1:
@@ -82,6 +85,9 @@ def written(options: dict[str, Any]) -> list[str]:
         else:
             texts = [str(value)] if value else []
         flag = f"--{key.replace('_', '-')}"
+        if value is True:
+            words.append(flag)
+            continue
         for text in texts:
             words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
     return words

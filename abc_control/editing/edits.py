@@ -1,4 +1,7 @@
-"""Change a model's corpus. The values are recomputed; the encoder and the threshold stay."""
+"""Change a model's corpus. The values are recomputed; the encoder and the threshold stay.
+
+The exception is a new reward under the response belief, whose networks must learn it.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -6,15 +9,17 @@ from numbers import Real
 
 import numpy as np
 
+from abc_control.corpus.cases import Cases
 from abc_control.corpus.dataset import Dataset, EpisodeId
 from abc_control.corpus.editing import join, keep_episodes
 from abc_control.corpus.readers.messages import listed, warn
-from abc_control.editing.regrouping import regrouped
 from abc_control.encoder.model import Encoder
-from abc_control.method.fitting import EncodedRows, rescaled
+from abc_control.encoder.response import ResponseEncoder
+from abc_control.method.cohorts import Responses, fit_cohorts, fit_responses
+from abc_control.method.dynamics import EncodedRows, rescaled, valued
+from abc_control.method.fitting import check_log
 from abc_control.method.model import Model
-from abc_control.method.valuing import with_values
-from abc_control.solvers.arrays import Floats
+from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.errors import InputError
 
 _WEIGHTS = 1e-6, 1e6  # further apart, a light row vanishes in the rounding of a heavy one's sum
@@ -47,6 +52,7 @@ def edited(
     rewarded: Dataset | None = None,
     weights: Mapping[EpisodeId, float] | None = None,
     more: Sequence[Dataset] = (),
+    retrain: bool = False,
     progress: bool | None = None,
 ) -> Model:
     """Make several edits, in the order of the arguments, and value the corpus once.
@@ -55,6 +61,7 @@ def edited(
         rewarded: The model's own rows, with other rewards.
         weights: New weights of the model's episodes; 0 drops one.
         more: Logs to add.
+        retrain: Fit the response networks again, as other rewards always do.
     """
     old = model.search
     counts = _episode_weights(model, {} if weights is None else weights)
@@ -68,14 +75,42 @@ def edited(
     counts = np.append(counts[counts > 0], np.ones(sum(part.n_episodes for part in more)))
     held_out = np.append(model.held_out[stays], np.ones(len(data) - stays.sum(), bool))
 
-    moves, calibration = np.where(stays, stays.cumsum() - 1, -1), model.calibration
-    rows = EncodedRows(data, _for_corpus(old.encoder, data), old.config)
+    moves = np.where(stays, stays.cumsum() - 1, -1)
+    encoder, per_row = _for_corpus(old.encoder, data), counts[data.episodes] * data.acted
+    calibration = model.calibration
+    if isinstance(encoder, ResponseEncoder):
+        if retrain or rewarded is not None:
+            check_log(data, old.config)
+            return fit_cohorts(fit_responses(data, old.config, progress), held_out, counts)
+        assert model.folds is not None
+        assert calibration.cohort_size is not None
+        folds = np.append(model.folds[stays], np.full(len(data) - stays.sum(), -1))
+        responses, labels = (
+            Responses(data, encoder, folds, old.config),
+            _labels(old.cases, moves, len(data)),
+        )
+        search = responses.cohorts(per_row, calibration.cohort_size, labels)
+        measured = responses.calibration(search, calibration.cohort_size)
+        calibration = replace(calibration, noise=measured.noise, return_scale=measured.return_scale)
+        return responses.model(search, calibration, model.epsilon, held_out, counts)
+
+    rows = EncodedRows(data, encoder, old.config)
     if data.rewards is not None and (rewarded is not None or not stays.all()):
         # The penalties scale with the rewards, and would carry the old ones into every value.
         calibration = rescaled(calibration, rows, held_out)
-    per_row = counts[data.episodes] * data.acted
-    search = regrouped(old.cases, moves, rows, per_row, calibration.pool_radius)
-    return with_values(Model(search, calibration, model.epsilon, held_out, counts, None), progress)
+    search = rows.regrouped(per_row, calibration.pool_radius, _labels(old.cases, moves, len(data)))
+    return valued(Model(search, calibration, model.epsilon, held_out, counts, None), progress)
+
+
+def _labels(cases: Cases, moves: Ints, n_rows: int) -> Ints:
+    """(n_rows,) the case that each row was in, or -1, given each old row's new number.
+
+    Grouping afresh would move the borders of cases far from the edit. Then decisions would change
+    for no reason that has to do with the edited episodes.
+    """
+    labels, members = np.full(n_rows, -1), moves[cases.members]
+    labels[members[members >= 0]] = cases.owners[members >= 0]
+    return labels
 
 
 def _episode_weights(model: Model, weights: Mapping[EpisodeId, float]) -> Floats:

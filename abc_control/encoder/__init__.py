@@ -1,6 +1,6 @@
 """Turn a history and a candidate action into a belief. Not public.
 
-Only ``networks`` and ``training`` import torch. A fitted encoder runs on numpy.
+Only training needs torch. A fitted encoder runs on numpy.
 """
 
 __all__: list[str] = []

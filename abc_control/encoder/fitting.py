@@ -73,7 +73,7 @@ class _Fit:
         config: Config,
         progress: bool | None,
     ) -> None:
-        blank = Encoder(config.encoder, history, scaler, {})
+        blank = Encoder(config.encoder or "mlp", history, scaler, {})
         self.windows: Windows = blank.windows(data.observations, data.actions, data.steps)
         self.targets = Targets(data, self.windows, config.discount, tracked)
         self.sample = _thinned(rows)

@@ -9,7 +9,7 @@ import numpy as np
 
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.scaler import Scaler
-from abc_control.encoder.windows import Windows
+from abc_control.encoder.windows import Windows, stacked, with_actions
 from abc_control.solvers.arrays import Floats, Ints
 
 _BATCH = 1024  # windows whose hidden layers fit in the processor's cache
@@ -37,8 +37,25 @@ class Encoder:
     scaler: Scaler
     weights: dict[str, Floats]
 
+    @property
+    def last_step(self) -> int:
+        """The step number is an input, up to this; 0 if it is not."""
+        return 0
+
+    @property
+    def attention(self) -> Floats:
+        """How much each of the present's inputs counts in ranking a case's rows by nearness."""
+        return np.ones(len(self.scaler.sources))
+
     def windows(self, observations: Floats, actions: Floats, steps: Ints) -> Windows:
-        return Windows(self.scaler, self.history, self.kind == "gru", observations, actions, steps)
+        rows = observations, actions, steps
+        return Windows(self.scaler, self.history, self.kind == "gru", *rows, self.last_step)
+
+    def latest(self, observations: Floats, actions: Floats, steps: Ints | int) -> Floats:
+        """The windows of (n, length, ...) stored histories, which end at these step numbers."""
+        return self.windows(*stacked(observations, actions, steps, self.history)).latest(
+            len(observations)
+        )
 
     def beliefs(self, windows: Floats) -> Floats:
         """Map (n, history, width) windows to (n, belief_dim)."""
@@ -48,15 +65,18 @@ class Encoder:
         matrix, offset = self._to_beliefs
         return self.features(windows) @ matrix + offset
 
+    def beliefs_with(self, windows: Floats, owners: Ints, actions: Floats) -> Floats:
+        """The belief of each stored ``actions[i]`` in the history ``windows[owners[i]]``."""
+        return self.beliefs(with_actions(self.scaler, windows[owners], actions))
+
     def outputs(self, windows: Floats) -> Floats:
         """The heads' standardised predictions."""
         return self._linear("heads", self.features(windows))
 
     def predict_next(self, windows: Floats) -> Floats:
         """The (n, n_inputs) inputs expected after each window's candidate action."""
-        n_inputs = len(self.scaler.sources)
-        innovations = self.outputs(windows)[:, :n_inputs] * self.scaler.innovation_scale
-        return self.scaler.expected(windows[:, 0, :n_inputs]) + innovations
+        innovations = self._innovations(windows) * self.scaler.innovation_scale
+        return self.scaler.expected(windows[:, 0, : len(self.scaler.sources)]) + innovations
 
     def next_windows(self, data: Dataset, windows: Windows, rows: Ints) -> Floats:
         """The history after each row; after a timeout, with the logged or predicted observation."""
@@ -78,14 +98,17 @@ class Encoder:
         flat = windows.reshape(len(windows), windows.shape[1] * windows.shape[2])
         if self.kind == "identity":
             return flat
-        hidden = self._recur(windows) if self.kind == "gru" else _silu(self._linear("first", flat))
-        hidden = _silu(self._linear("second", hidden))
+        hidden = self._recur(windows) if self.kind == "gru" else silu(self._linear("first", flat))
+        hidden = silu(self._linear("second", hidden))
         return self._linear("last", hidden) + self._linear("skip", flat)
 
     @cached_property
     def _to_beliefs(self) -> tuple[Floats, Floats]:
         axes, w = self.weights["axes"], self.weights
         return w["heads.weight"].T @ axes, (w["heads.bias"] - w["centre"]) @ axes
+
+    def _innovations(self, windows: Floats) -> Floats:
+        return self.outputs(windows)[:, : len(self.scaler.sources)]
 
     def _linear(self, name: str, inputs: Floats) -> Floats:
         outputs = inputs @ self.weights[f"{name}.weight"].T
@@ -106,11 +129,11 @@ class Encoder:
 
 def _sigmoid(x: Floats) -> Floats:
     y = np.negative(x)
-    np.exp(np.minimum(y, 700.0, out=y), out=y)
+    np.exp(np.minimum(y, 80.0, out=y), out=y)  # which float32 can hold
     y += 1.0
     return np.reciprocal(y, out=y)
 
 
-def _silu(x: Floats) -> Floats:
+def silu(x: Floats) -> Floats:
     x *= _sigmoid(x)
     return x

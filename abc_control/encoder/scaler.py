@@ -46,7 +46,7 @@ class Scaler:
 
     @classmethod
     def fit(cls, data: Dataset) -> Scaler:
-        moments = np.array([_moments(column) for column in data.observations.T]).T
+        moments = np.array([_moments(column) for column in data.observations.T]).reshape(-1, 4).T
         labels, actions = data.schema.action.labels, data.actions[data.acted]
         if labels is None:
             action_moments = np.array([_moments(column)[:2] for column in actions.T]).T
@@ -116,7 +116,7 @@ class Scaler:
         missing = np.isnan(observations[:, -1])
         odd = self._far(observations).any(axis=1) | (missing & ~self.gaps)
         unseen = (actions == UNSEEN).any(axis=(1, 2)) & self.schema.action.discrete
-        return odd.any(axis=1) | missing.all(axis=1) | unseen
+        return odd.any(axis=1) | (missing.all(axis=1) & missing.any(axis=1)) | unseen
 
     def _far(self, observations: Floats) -> Bools:
         """Numbers far outside their logged range, and labels that the log lacks."""
@@ -136,7 +136,7 @@ class Scaler:
             observations: (n, n_features) stored, ending at the present.
             actions: (n - 1, width) stored actions between them.
         """
-        if np.isnan(observations[-1]).all():
+        if observations.size and np.isnan(observations[-1]).all():
             return ("every feature is missing",)
         far, lost = self._far(observations), np.isnan(observations[-1]) & ~self.gaps
         reasons = []

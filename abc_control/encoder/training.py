@@ -105,7 +105,9 @@ class _Run:
         self.windows, self.targets, self.held_out = windows, targets, held_out
         self.device = choose_device(config.device)
         _, history, width = windows.at(held_out[:1]).shape
-        self.network = Network(config.encoder, history, width, config.belief_dim, targets.n_outputs)
+        self.network = Network(
+            config.encoder or "mlp", history, width, config.belief_dim, targets.n_outputs
+        )
         self.network.to(self.device, torch.float32)
         self.optimiser = torch.optim.Adam(self.network.parameters(), _LEARNING_RATE, fused=True)
         lasso = np.full((history, width), _LASSO)

@@ -8,12 +8,15 @@ and token k is k steps earlier. Each token is
 The present token holds the candidate action, or none for the history alone. In an earlier token
 the observation is replaced by that step's innovation, unless the windows are ``raw``: an earlier
 observation mostly repeats the present one, while its innovation shows how the system responded.
+The present is never before the episode began, so its last entry can hold the step number.
 """
 
 import numpy as np
 
 from abc_control.encoder.scaler import Scaler
 from abc_control.solvers.arrays import Floats, Ints
+
+_CLOCK = 12**0.5  # evenly spread steps then have a variance of 1
 
 
 class Windows:
@@ -25,6 +28,7 @@ class Windows:
         raw: Whether earlier tokens hold observations instead of innovations.
         observations, actions: Stored rows, as in a Dataset.
         steps: (n_rows,) each row's position in its episode.
+        last_step: The step number is given as a share of this, and at most 1. With 0 it is not.
     """
 
     def __init__(
@@ -35,10 +39,11 @@ class Windows:
         observations: Floats,
         actions: Floats,
         steps: Ints,
+        last_step: int = 0,
     ) -> None:
         self.scaler, self.history, self.raw = scaler, history, raw
         self.inputs = scaler.observations(observations)
-        self._actions, self._steps = actions, steps
+        self._actions, self._steps, self._last_step = actions, steps, last_step
 
     def at(self, rows: Ints) -> Floats:
         """The windows that end at ``rows``, without a candidate action."""
@@ -46,6 +51,8 @@ class Windows:
         width = n_inputs + len(self.scaler.action_mean) + 2
         windows = np.zeros((len(rows), self.history, width))
         windows[:, 0, :n_inputs], windows[:, 0, -2] = self.inputs[rows], 1.0
+        if self._last_step:
+            windows[:, 0, -1] = self._clock(self._steps[rows])
         if self.history > 1:
             lags = np.arange(1, self.history)
             inside = self._steps[rows, None] >= lags
@@ -65,7 +72,16 @@ class Windows:
             windows[:, 2:] = windows[:, 1:-1].copy()
             windows[:, 1, :-1], windows[:, 1, -1] = self._earlier(rows, following), 0.0
         windows[:, 0, : following.shape[1]] = following
+        if self._last_step:
+            windows[:, 0, -1] = self._clock(self._steps[rows] + 1)
         return windows
+
+    def latest(self, n: int) -> Floats:
+        """The last window of each of ``n`` histories that were :func:`stacked`."""
+        return self.at(np.arange(1, n + 1) * (len(self.inputs) // n) - 1)
+
+    def _clock(self, steps: Ints) -> Floats:
+        return _CLOCK * (np.minimum(steps / self._last_step, 1.0) - 0.5)
 
     def _earlier(self, rows: Ints, following: Floats) -> Floats:
         inputs = self.inputs[rows]
@@ -79,12 +95,17 @@ def with_actions(scaler: Scaler, windows: Floats, actions: Floats) -> Floats:
     return windows
 
 
-def latest_windows(
-    scaler: Scaler, history: int, raw: bool, observations: Floats, actions: Floats
-) -> Floats:
-    """The last window of each of several histories, given as (n, length, ...) stored steps."""
+def stacked(
+    observations: Floats, actions: Floats, steps: Ints | int, history: int
+) -> tuple[Floats, Floats, Ints]:
+    """The ends of (n, length, ...) histories as consecutive rows, given each one's last step."""
     observations, actions = observations[:, -history:], actions[:, -history:]
-    n, length = observations.shape[:2]
-    rows = observations.reshape(n * length, -1), actions.reshape(n * length, -1)
-    windows = Windows(scaler, history, raw, *rows, np.arange(n * length) % length)
-    return windows.at(np.arange(1, n + 1) * length - 1)
+    n, length, n_features = observations.shape
+    if length < history:  # with no more rows to look back on, the episode began here
+        steps = np.minimum(steps, length - 1)
+    numbers = np.broadcast_to(steps, n)[:, None] - np.arange(length)[::-1]
+    return (
+        observations.reshape(n * length, n_features),
+        actions.reshape(n * length, -1),
+        numbers.ravel(),
+    )

@@ -36,11 +36,19 @@ def separated(model: Model, log: Dataset) -> tuple[Model, Bools, list[str]]:
     if idle.any():
         notes.append(f"Left out: {counted(int(idle.sum()), 'episode')} without any action.")
     if len(returned := np.unique(own[kept & (own >= 0)])):
-        model = edits.without(model, [corpus.episode_ids[e] for e in returned], progress=False)
+        gone = {corpus.episode_ids[e]: 0.0 for e in returned}
+        folds = model.folds  # the response networks learn from held-out episodes too
+        retrain = folds is not None and bool((folds[np.isin(corpus.episodes, returned)] >= 0).any())
+        model = edits.edited(model, weights=gone, retrain=retrain, progress=False)
         notes.append(
             f"Taken out of the model for this evaluation: {counted(len(returned), 'episode')} "
-            "that it cites but was not trained on. Any that the fit held out still helped to "
-            "set epsilon, so fresh episodes are a stricter test."
+            + (
+                "that the fit set aside. Its networks were fitted again without them"
+                if retrain
+                else "that it cites but was not trained on. Any that the fit held out still "
+                "helped to set epsilon"
+            )
+            + ", so fresh episodes are a stricter test."
         )
     return model, kept, notes
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from abc_control.columns import cells_of, read_further
-from abc_control.contrast import stored_action
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.readers.messages import quoted
 from abc_control.corpus.readers.numeric import read_numbers
 from abc_control.corpus.readers.sources import Source
+from abc_control.explain.contrast import stored_action
 from abc_control.solvers.arrays import Floats
 from abc_control.solvers.errors import InputError
 from abc_control.text import show_action

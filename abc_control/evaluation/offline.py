@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from abc_control.columns import in_terms_of
-from abc_control.contrast import agree, describe_agreement
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import keep_episodes
 from abc_control.corpus.readers.sources import Source
@@ -22,6 +21,7 @@ from abc_control.evaluation.logged import logged_probabilities
 from abc_control.evaluation.results import Evaluation
 from abc_control.evaluation.steps import Steps
 from abc_control.evaluation.verdict import doubt_on_fit, doubt_on_weights, verdict
+from abc_control.explain.contrast import agree, describe_agreement
 from abc_control.method.choosing import threshold
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Bools, Floats

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from abc_control.corpus.readers.messages import counted
+from abc_control.method.estimate import Estimate
 from abc_control.text import aligned, show
 
 Verdict = Literal["better", "worse", "cannot tell"]
@@ -14,15 +15,6 @@ METHODS = {
     "dr": "doubly robust",
     "rollouts": "rollouts",
 }
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A number with its 95% bootstrap interval over episodes. One episode gives no interval."""
-
-    value: float
-    low: float | None
-    high: float | None
 
 
 @dataclass(frozen=True)

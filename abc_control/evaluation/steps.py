@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from abc_control.contrast import agree
 from abc_control.corpus.dataset import Dataset
-from abc_control.encoder.windows import with_actions
+from abc_control.explain.contrast import agree
 from abc_control.method.batch import Batch
 from abc_control.method.model import Model
 from abc_control.progress import progress_bar
@@ -72,7 +71,7 @@ class Steps:
 
         encoder = model.search.encoder
         cutter = encoder.windows(log.observations, log.actions, log.steps)
-        taken = encoder.beliefs(cutter.logged(rows))
+        taken = encoder.beliefs_with(cutter.at(rows), rows, log.actions)
         windows = np.concatenate([cutter.at(rows), encoder.next_windows(log, cutter, cut)])
         strange = np.append(_strange(model, log), np.zeros(len(cut), bool))
         advice, supported = _advise(model, windows, strange, epsilon, quantile, progress)
@@ -82,7 +81,7 @@ class Steps:
             owners=np.append(log.episodes, log.episodes[cut]),
             situations=situations,
             advice=advice,
-            advised=encoder.beliefs(with_actions(encoder.scaler, windows, advice)),
+            advised=encoder.beliefs_with(windows, np.arange(len(windows)), advice),
             taken=taken,
             supported=supported,
             agrees=log.acted & agree(model.search.data, advice[:n], log.actions),

@@ -9,11 +9,11 @@ import numpy as np
 
 from abc_control.corpus.cases import Cases
 from abc_control.corpus.dataset import Dataset
-from abc_control.decision import Row
 from abc_control.forecast.controllers import Ours
 from abc_control.forecast.results import Evidence
 from abc_control.forecast.settings import Settings
 from abc_control.forecast.situations import Outcomes, Returns, Situations
+from abc_control.method.rows import rows_at
 from abc_control.method.search import Weighed
 from abc_control.progress import progress_bar
 from abc_control.solvers.arrays import Bools, Floats, Ints
@@ -93,7 +93,9 @@ class Blend:
     def weigh(self, situations: Situations, actions: Floats) -> Weighed:
         search, owners = self.subject.model.search, np.arange(len(actions))
         windows = self.subject.windows(situations)
-        return search.weigh(windows, situations.skip, owners, actions, search.config.n_neighbors)
+        return search.weigh(
+            windows, situations.skip, owners, actions, self.subject.model.n_neighbors
+        )
 
     def doubts(self, situation: Situations, action: Floats) -> list[str]:
         model, length = self.subject.model, self.subject.history
@@ -117,12 +119,12 @@ class Blend:
             if case >= 0:
                 rows, counts = search.cases.rows(case, situation.skip[0])
                 means = (counts @ self.table[rows] / counts.sum()).tolist()
-                cited = tuple(
-                    Row(data.episode_ids[data.episodes[i]], int(data.steps[i]), data, i)
-                    for i in rows.tolist()
-                )
                 returns = dict(zip(self.returns.names, means, strict=True))
-                found.append(Evidence(weight, returns, cited, bool(self._cut_short[rows].any())))
+                found.append(
+                    Evidence(
+                        weight, returns, rows_at(data, rows), bool(self._cut_short[rows].any())
+                    )
+                )
         return tuple(sorted(found, key=lambda evidence: -evidence.weight))
 
     def arrays(self) -> Arrays:

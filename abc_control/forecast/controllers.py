@@ -66,13 +66,8 @@ class Ours:
         self.model, self.history = model, model.search.encoder.history
 
     def windows(self, situations: Situations) -> Floats:
-        n, length = len(situations), self.history
-        seen, taken = situations.observations[:, -length:], situations.actions[:, -length:]
-        steps = np.minimum(situations.steps, length - 1)[:, None] - np.arange(length)[::-1]
-        windows = self.model.search.encoder.windows(
-            seen.reshape(n * length, -1), taken.reshape(n * length, -1), steps.ravel()
-        )
-        return windows.at(np.arange(1, n + 1) * length - 1)
+        encoder = self.model.search.encoder
+        return encoder.latest(situations.observations, situations.actions, situations.steps)
 
     def strange(self, situations: Situations) -> Bools:
         recent = slice(None), slice(-self.history, None)

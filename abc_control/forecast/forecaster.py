@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from abc_control.contrast import stored_action
 from abc_control.corpus.dataset import Dataset, EpisodeId
 from abc_control.corpus.readers import read_history, read_like
 from abc_control.deciding import checked_step
+from abc_control.explain.contrast import stored_action
 from abc_control.forecast.alerts import Rule, read_rules
 from abc_control.forecast.cases import Blend
 from abc_control.forecast.controllers import Ours

@@ -9,7 +9,7 @@ import numpy as np
 
 from abc_control.corpus.dataset import EpisodeId
 from abc_control.corpus.readers.messages import listed
-from abc_control.decision import Row
+from abc_control.method.rows import Row
 from abc_control.solvers.errors import InputError
 
 

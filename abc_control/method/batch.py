@@ -7,13 +7,13 @@ from typing import TypeVar
 import numpy as np
 
 from abc_control.corpus.dataset import Dataset
-from abc_control.encoder.windows import latest_windows
-from abc_control.method.choosing import Ranking, rank, threshold
+from abc_control.method.candidates import Proposal, propose
+from abc_control.method.choosing import Ranking, rank, score, threshold
+from abc_control.method.estimate import Z
 from abc_control.method.model import Model
 from abc_control.method.search import votes_on_actions
 from abc_control.rollouts import Actor, Histories
 from abc_control.solvers.arrays import Bools, Floats, Ints
-from abc_control.solvers.errors import InputError
 from abc_control.solvers.threads import in_threads
 
 _OPTIONS_PER_BATCH = 8192
@@ -50,7 +50,7 @@ class Batch:
         windows: (n, history, width) the encoder's windows.
         skip: (n, 2) the rows that each may not cite.
         strange: (n,) whether the history holds something that the log never did.
-        allowed: Whether a stored action may be chosen.
+        proposal: The candidates, if not the model's own choice of them.
     """
 
     def __init__(
@@ -59,31 +59,45 @@ class Batch:
         windows: Floats,
         skip: Ints,
         strange: Bools,
-        allowed: Callable[[Floats], bool] | None = None,
+        proposal: Proposal | None = None,
     ) -> None:
         self.model, self.windows, self.skip, self.strange = model, windows, skip, strange
-        search = model.search
-        precedents = search.precedents(windows, skip)
-        owners, actions = search.propose(windows, skip, search.n_candidates, allowed, precedents)
-        if len(owners) == 0:
-            raise InputError("every candidate action is forbidden; allow at least one.")
-        self.weighed = search.weigh(windows, skip, owners, actions, model.n_neighbors, precedents)
+        self.proposal = proposal = proposal or propose(model, windows, skip)
+        candidates = proposal.owners, proposal.actions
+        self.weighed = model.search.weigh(windows, skip, *candidates, model.n_neighbors)
+        self.scored = score(proposal, self.weighed, windows)
 
     def rank(self, epsilon: float | None = None, quantile: float | None = None) -> Ranking:
         limits = threshold(self.model, epsilon, quantile)
-        return rank(self.model, self.weighed, self.strange, *limits)
+        return rank(self.proposal, self.weighed, self.scored, self.strange, *limits)
+
+    @property
+    def usual(self) -> Ints | None:
+        """(n,) the option that the log would most likely take; None if the model does not know."""
+        if self.model.values is not None:
+            return self.proposal.usual
+        if not (self.proposal.allowed.all() or votes_on_actions(self.model.search.data)):
+            return None
+        owners, scores = self.weighed.owners, self.scored.scores  # imitation's own choice
+        order = np.lexsort((self.weighed.hull.spreads, -scores, owners))
+        return order[np.searchsorted(owners, np.arange(len(self.windows)))]
+
+    def clear(self, options: Ints) -> Bools:
+        """Whether each one's advantage has an interval above zero, in a log that shows effects."""
+        above = self.scored.advantages[options] > Z * self.scored.errors[options]
+        return above & (not self.model.sees_no_effect)
 
     def choose(self, epsilon: float | None = None, quantile: float | None = None) -> Choices:
         ranking, weighed, n = self.rank(epsilon, quantile), self.weighed, len(self.windows)
         best = ranking.order[np.searchsorted(weighed.owners, np.arange(n))]
         return Choices(
             actions=weighed.actions[best],
-            values=ranking.values[best],
-            scores=ranking.scores[best],
+            values=self.scored.values[best],
+            scores=self.scored.scores[best],
             residuals=weighed.hull.residuals[best],
             supported=ranking.supported[best],
             options=best,
-            probabilities=ranking.scores.reshape(n, -1)
+            probabilities=self.scored.scores.reshape(n, -1)
             if votes_on_actions(self.model.search.data)
             else None,
         )
@@ -123,7 +137,7 @@ def batch_of(model: Model, histories: Histories) -> Batch:
     """Weigh the next decisions of running episodes, which are taken to be new to the corpus."""
     encoder = model.search.encoder
     recent = histories.observations[:, -encoder.history :], histories.actions[:, -encoder.history :]
-    windows = latest_windows(encoder.scaler, encoder.history, encoder.kind == "gru", *recent)
+    windows = encoder.latest(*recent, histories.step)
     skip = np.zeros((len(windows), 2), np.int64)
     return Batch(model, windows, skip, encoder.scaler.strange(*recent))
 

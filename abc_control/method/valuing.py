@@ -13,6 +13,7 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.values import Backups, Continuations, consistent_values, lambda_returns
 from abc_control.encoder.windows import Windows
 from abc_control.method.model import Model
+from abc_control.method.precedents import Precedents
 from abc_control.progress import progress_bar
 from abc_control.solvers.arrays import Bools, Ints
 from abc_control.solvers.threads import in_threads
@@ -68,9 +69,8 @@ class Lookahead:
         model, search = self.model, self.model.search
         windows = search.encoder.next_windows(search.data, self._windows, rows)
         skip, n_neighbors = _barred(search.data, rows), min(_NEIGHBORS, search.config.n_neighbors)
-        weighed = search.weigh(
-            windows, skip, *search.propose(windows, skip, _CANDIDATES), n_neighbors
-        )
+        owners, actions = Precedents(search, windows, skip).candidates(_CANDIDATES)
+        weighed = search.weigh(windows, skip, owners, actions, n_neighbors)
         hull, owners = weighed.hull, weighed.owners
         kept = weighed.passing(model.epsilon, search.config.quantile)
         # A timeout has no logged continuation to fall back on; it takes the nearest support.

@@ -17,8 +17,7 @@ class Votes:
     """
 
     def __init__(self, cases: Cases, codes: Floats, n_actions: int) -> None:
-        owners = np.repeat(np.arange(len(cases)), np.diff(cases.bounds))
-        keys = owners * n_actions + codes[cases.members].astype(np.int64)
+        keys = cases.owners * n_actions + codes[cases.members].astype(np.int64)
         order = np.argsort(keys, kind="stable")
         self._keys, starts = np.unique(keys[order], return_index=True)
         self._cases, self._n_actions = cases, n_actions

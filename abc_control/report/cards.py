@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup
 
-from abc_control.decision import Case, Row
-from abc_control.explanation import typical_row
+from abc_control.explain.choice import is_one_step
+from abc_control.explain.terminal import reward_to_end
+from abc_control.method.rows import Case, Row
 from abc_control.moment import Moment
 from abc_control.report.plots import history_plot
 from abc_control.report.series import Series, action_series, feature_series
-from abc_control.report.similarity import likeness, row_shares
+from abc_control.report.similarity import likeness
 from abc_control.solvers.arrays import Floats
 from abc_control.text import show
 
@@ -24,7 +25,7 @@ class Card:
     """One case.
 
     Attributes:
-        row: Its most typical row, which the plots show.
+        row: Its nearest row, which the plots show.
         shares: (n_features + 1,) see :func:`similarity.likeness`.
         mean_to_end: Its rows' mean reward to the end of their episodes; None without rewards.
     """
@@ -45,11 +46,9 @@ def cards_of(moment: Moment, action: Floats, cases: Sequence[Case]) -> list[Card
     if not cases:
         return []
     model, cards = moment.model, []
-    rows = [typical_row(model, case) for case in cases]
+    rows = [case.nearest[0] for case in cases]
     for case, row, shares in zip(cases, rows, likeness(moment, action, rows), strict=True):
-        mean = None
-        if model.values is not None:
-            mean = float(row_shares(model, case) @ np.array([r.reward_to_end for r in case.rows]))
+        mean = None if model.values is None else reward_to_end(case)
         cards.append(Card(case, row, shares, mean))
     return cards
 
@@ -80,6 +79,7 @@ def histories(
     schema = moment.model.search.data.schema
     columns = worth_plotting(moment, shares) + action_series(schema)
     columns += [Series(schema.reward, "rewards")] if schema.reward else []
+    columns = [] if is_one_step(moment.model) else columns  # there is no history to draw
     layers = [f"case{number}" for number in range(len(cards))]
     definitions = Markup()
     plots: dict[Card, list[tuple[str, Markup]]] = {card: [] for card in cards}

@@ -10,10 +10,10 @@ import numpy as np
 
 from abc_control.corpus.dataset import EpisodeId
 from abc_control.corpus.values import Continuations
-from abc_control.decision import Decision, Row
+from abc_control.decision import Decision
 from abc_control.method.model import Model
+from abc_control.method.rows import Row
 from abc_control.method.valuing import Lookahead
-from abc_control.report.similarity import row_shares
 from abc_control.solvers.arrays import Floats, Ints
 
 _DEPTH = 8
@@ -97,10 +97,10 @@ class _Flow:
 
 
 def chain_of(decision: Decision) -> Chain | None:
-    """None without rewards, or without cases."""
+    """None without rewards or cases, and for cohorts, whose values are not each other's."""
     model = decision._moment.model
     data, values = model.search.data, model.values
-    if data.rewards is None or values is None or not decision.cases:
+    if data.rewards is None or values is None or not decision.cases or model.expected is not None:
         return None
 
     def row_at(index: int) -> Row:
@@ -108,7 +108,7 @@ def chain_of(decision: Decision) -> Chain | None:
 
     flow, shares = _Flow(model, data.rewards), np.zeros(len(data))
     for case in decision.cases:
-        shares[case._indices] += case.weight * row_shares(model, case)
+        shares[case._indices] += case.weight * case._shares
     links: list[Link] = []
     open_to, earnings, penalties, beyond = shares > 0, np.zeros(len(data)), 0.0, 0.0
     while len(links) < _DEPTH and open_to.any():

@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
-from abc_control.contrast import agree, passed_over, stored_action, why_lost, why_not
 from abc_control.decision import Candidate, Decision, Panel
-from abc_control.explanation import describe_support
+from abc_control.explain.choice import (
+    describe_observed,
+    describe_support,
+    describe_value,
+)
+from abc_control.explain.contrast import agree, passed_over, stored_action, why_lost, why_not
+from abc_control.explain.terminal import expected_of
 from abc_control.report.cards import Card, cards_of, histories, overall_shares
 from abc_control.report.chain import chain_of
 from abc_control.report.page import render
@@ -63,6 +68,9 @@ def decision_page(
         agrees=agrees,
         passed_over=passed_over(decision),
         support=describe_support(decision),
+        value=describe_value(model),
+        observed_note=describe_observed(model),
+        expected=expected_of(decision.cases[0]) if decision.cases else None,
         n_ordinary=len(ordinary),
         exceeds=float(np.mean(ordinary < decision.residual)) if len(ordinary) else None,
         residual_plot=residual_plot(decision, finite) if len(finite) else "",

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
-from abc_control.contrast import describe_agreement, stored_action, why_not
 from abc_control.decision import Decision
-from abc_control.explanation import describe_support, typical_row
+from abc_control.explain.choice import describe_support
+from abc_control.explain.contrast import describe_agreement, stored_action, why_not
 from abc_control.report.cards import worth_plotting
 from abc_control.report.page import render
 from abc_control.report.plots import ACCENT, INK
@@ -61,7 +60,6 @@ def episode_page(review: Review) -> str:
         timeline=timeline,
         support=describe_support,
         why_not=_why_not_logged,
-        typical=partial(typical_row, model),
     )
 
 
@@ -77,7 +75,7 @@ def _features(review: Review, advised: Floats) -> list[Series]:
     for step in np.unique(np.linspace(0, len(advised) - 1, _SAMPLED).astype(int)):
         decision = review.decisions[step]
         action = advised[step] if decision.probabilities is None else np.full(1, np.nan)
-        if rows := [case.rows[0] for case in decision.cases]:
+        if rows := [case.nearest[0] for case in decision.cases]:
             shares += likeness(decision._moment, action, rows).mean(axis=0)
     return worth_plotting(last, shares)
 

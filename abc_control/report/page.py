@@ -16,7 +16,7 @@ from abc_control import __version__
 from abc_control.atomic import atomic_write
 from abc_control.corpus.readers.messages import counted
 from abc_control.solvers.errors import InputError
-from abc_control.text import show, show_action, show_list
+from abc_control.text import show, show_action, show_advantage, show_list, show_range
 
 _SIGNATURE = b'<meta name="generator" content="abc-control'
 
@@ -88,6 +88,8 @@ def _environment() -> Environment:
     environment.filters |= {
         "show": show,
         "action": show_action,
+        "advantage": show_advantage,
+        "range": show_range,
         "names": show_list,
         "counted": counted,
         "percent": _percent,

@@ -6,7 +6,8 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
-from abc_control.decision import Decision, Row
+from abc_control.decision import Decision
+from abc_control.method.rows import Row
 from abc_control.moment import Moment
 from abc_control.report.series import Series
 from abc_control.report.svg import Drawing, across, canvas

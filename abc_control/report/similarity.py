@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from abc_control.decision import Case, Row
-from abc_control.encoder.windows import latest_windows, with_actions
-from abc_control.method.model import Model
+from abc_control.method.rows import Case, Row
 from abc_control.moment import Moment
 from abc_control.solvers.arrays import Floats
 
@@ -43,9 +41,8 @@ def likeness(moment: Moment, action: Floats, rows: Sequence[Row]) -> Floats:
             taken[:, :-1] = data.actions[donors[:, :-1]]
         elif swapped is not None:
             seen[..., swapped] = data.observations[donors, swapped]
-        raw = encoder.kind == "gru"
-        windows = latest_windows(encoder.scaler, encoder.history, raw, seen, taken)
-        return encoder.beliefs(with_actions(encoder.scaler, windows, taken[:, -1]))
+        windows = encoder.latest(seen, taken, moment.step)
+        return encoder.beliefs_with(windows, np.arange(len(donors)), taken[:, -1])
 
     present = beliefs(None)
     moves = np.array([np.sum((beliefs(j) - present) ** 2, axis=1) for j in range(n_features + 1)]).T
@@ -70,17 +67,11 @@ class Contrast:
     numeric: bool
 
 
-def row_shares(model: Model, case: Case) -> Floats:
-    """Each row's share of its case."""
-    counts = model.episode_weights[model.search.data.episodes[case._indices]]
-    return counts / counts.sum()
-
-
 def contrasts(moment: Moment, cases: Sequence[Case]) -> list[Contrast]:
     model = moment.model
     data, scale = model.search.data, model.search.encoder.scaler.scale
     rows = data.observations[np.concatenate([case._indices for case in cases])]
-    shares = np.concatenate([case.weight * row_shares(model, case) for case in cases])
+    shares = np.concatenate([case.weight * case._shares for case in cases])
     result = []
     for j, feature in enumerate(data.schema.features):
         now, known = moment.observations[-1, j], ~np.isnan(rows[:, j]) & (shares > 0)

@@ -6,7 +6,6 @@ import numpy as np
 
 from abc_control.corpus.cases import TOLERANCE
 from abc_control.decision import Decision
-from abc_control.method.choosing import rank
 from abc_control.solvers.arrays import Floats
 
 _EVEN_STOPS = 50
@@ -37,20 +36,19 @@ class Thresholds:
 
 def thresholds(decision: Decision) -> Thresholds:
     moment = decision._moment
-    model, weighed = moment.model, moment.weighed
+    batch, order = moment.batch, moment.ranking.order
     residuals = np.array([candidate.residual for candidate in decision.candidates])
     finite = np.maximum(residuals[np.isfinite(residuals)], TOLERANCE)
     now = decision.epsilon
     if now is None:
-        now = float(weighed.hull.residuals[moment.passing].max(initial=TOLERANCE))
+        now = float(batch.weighed.hull.residuals[moment.ranking.supported].max(initial=TOLERANCE))
     end = 1.15 * max(finite.max(initial=0.0), now if np.isfinite(now) else 0.0)
     end = end if end > 10 * TOLERANCE else 1.0
     now = min(now, end)
     stops = np.unique([*np.linspace(TOLERANCE, end, _EVEN_STOPS), *finite, now])
 
-    strange = np.array([bool(decision.unfamiliar)])
-    places = np.argsort(rank(model, weighed, strange, now, decision.quantile).order)
-    choices = [int(places[rank(model, weighed, strange, stop, None).order[0]]) for stop in stops]
-    possible = rank(model, weighed, strange, np.inf, None).supported[np.argsort(places)]
+    places = np.argsort(order)
+    choices = [int(places[batch.rank(stop).order[0]]) for stop in stops.tolist()]
+    possible = batch.rank(np.inf).supported[order[: len(residuals)]]
     entries = np.where(possible, np.searchsorted(stops, residuals), len(stops))
     return Thresholds(stops, int(np.searchsorted(stops, now)), choices, entries.tolist())

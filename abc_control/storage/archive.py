@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from abc_control.atomic import atomic_write
 from abc_control.solvers.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "abc-control.json"
 _CHECKSUM = "sha256"
 _NAME_OFFSET = 30  # where a zip file has its first member's name

@@ -16,20 +16,22 @@ from typing import Any
 import numpy as np
 
 from abc_control import __version__
-from abc_control.contrast import stored_action
 from abc_control.corpus.dataset import EpisodeId
 from abc_control.corpus.readers import read_history
 from abc_control.corpus.readers.encoding import open_text
 from abc_control.corpus.readers.messages import quoted
 from abc_control.corpus.schema import UNSEEN, ActionSpace
 from abc_control.deciding import decide_apart
-from abc_control.decision import Decision, observation_of, plain
+from abc_control.decision import Decision, plain
+from abc_control.explain.contrast import stored_action
 from abc_control.method.model import Model
+from abc_control.method.rows import observation_of
 from abc_control.solvers.arrays import Floats
 from abc_control.solvers.errors import InputError, InputWarning
 from abc_control.storage.fingerprint import fingerprint
+from abc_control.storage.migrations import NOT_RECORDED, digest_of, migrate_decision
 
-_VERSION = 1
+_VERSION = 2
 _KEY = "abc_control_record"
 _NEW = "(new label)"
 _ROUNDING = 1e-6  # relative; machines differ by far less
@@ -128,9 +130,14 @@ def _written(space: ActionSpace, stored: Floats) -> Any:
 
 
 def _outcome(decision: Decision) -> dict[str, Any]:
+    """A case lists its nearest rows, and a digest that tells whether all its rows are the same."""
     whole = decision.to_dict()
     shared = "action", "supported", "value", "score", "residual"
-    kept = {name: whole[name] for name in (*shared, "unfamiliar", "probabilities", "cases")}
+    own = "usual_action", "advantage", "clear", "unfamiliar", "probabilities", "cases"
+    for listed, case in zip(whole["cases"], decision.cases, strict=True):
+        del listed["ranges"]
+        listed["members"] = digest_of([[row.episode, row.step] for row in case.rows])
+    kept = {name: whole[name] for name in (*shared, *own)}
     return kept | {"candidates": [{name: c[name] for name in shared} for c in whole["candidates"]]}
 
 
@@ -138,10 +145,11 @@ def _replayed(model: Model, number: int, line: str) -> Replayed:
     episode = step = None
     try:
         entry = json.loads(line.strip("\r\n\x1a\ufeff"))
-        if entry[_KEY] != _VERSION:
+        if entry[_KEY] not in range(1, _VERSION + 1):
             raise InputError(f"it has format {quoted(entry[_KEY])}; upgrade abc-control")
         if not isinstance(entry["step"], int) or not isinstance(entry["episode"], int | str | None):
             raise InputError("its episode or step is damaged")
+        migrate_decision(entry[_KEY], entry["decision"])
         episode, step = entry["episode"], entry["step"]
         now = _outcome(_decide_again(model, entry["inputs"], step))
         differences = list(_differences(entry["decision"], now))
@@ -185,7 +193,7 @@ def _differences(then: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:
 
 
 def _cited(cases: list[dict[str, Any]]) -> list[Any]:
-    return [[[row["episode"], row["step"]] for row in case["rows"]] for case in cases]
+    return [case["members"] for case in cases]
 
 
 def _brief(value: Any) -> str:
@@ -194,6 +202,8 @@ def _brief(value: Any) -> str:
 
 def _same(then: Any, now: Any) -> bool:
     """Equal JSON, up to the rounding of fractions."""
+    if then is NOT_RECORDED:
+        return True
     if isinstance(now, dict):
         keyed = isinstance(then, dict) and then.keys() == now.keys()
         return keyed and all(_same(then[key], part) for key, part in now.items())

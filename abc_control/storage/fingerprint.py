@@ -20,7 +20,8 @@ def fingerprint(model: Model) -> str:
 
 
 def _digest(model: Model) -> str:
-    # The parts are listed by name, so that a field added later leaves old records valid.
+    # The parts are listed by name, and later ones only where they are in use, so that the
+    # records and forecasters of a migrated model still know it.
     search = model.search
     data, cases, config, scaler = search.data, search.cases, search.config, search.encoder.scaler
     plain: list[Any] = [
@@ -32,6 +33,9 @@ def _digest(model: Model) -> str:
     ]
     if search.action_width:
         plain.append(search.action_width)
+    if config.usual_practice or config.distance_weight:
+        plain.append([model.defers, model.sees_no_effect, config.distance_weight])
+        plain.append([config.evidence_penalty, model.calibration.noise])
     arrays = [
         *(data.observations, data.actions, data.rewards, data.starts, data.terminal, model.values),
         *(cases.members, cases.bounds, cases.counts, cases.beliefs, cases.situations),
@@ -39,6 +43,7 @@ def _digest(model: Model) -> str:
         *(scaler.action_mean, scaler.action_scale, scaler.innovation_scale),
         *(weights for _, weights in sorted(search.encoder.weights.items())),
     ]
+    arrays += [] if cases.radii is None else [cases.radii, model.expected]
     plain.append([None if array is None else array.shape for array in arrays])
     digest = hashlib.sha256(json.dumps(plain).encode())
     for array in arrays:

@@ -10,17 +10,19 @@ from abc_control.corpus.cases import Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.schema import Schema
 from abc_control.encoder.model import Encoder
+from abc_control.encoder.response import KIND, N_MEMBERS, ResponseEncoder
 from abc_control.encoder.scaler import Scaler
 from abc_control.method.model import Calibration, Model
 from abc_control.method.search import Search, action_groups
 from abc_control.storage.archive import Arrays, damaged, read_archive, write_archive
+from abc_control.storage.migrations import migrate_model
 
 KEYS = {
     "config": (
         *("encoder", "belief_dim", "history", "n_updates", "held_out", "device", "n_neighbors"),
         *("n_candidates", "candidates", "values", "discount", "trace_decay", "residual_penalty"),
         *("evidence_penalty", "action_width", "pool_radius", "epsilon", "quantile", "miss_rate"),
-        "seed",
+        *("seed", "belief", "usual_practice", "distance_weight"),
     ),
     "data": (
         *("observations", "actions", "rewards", "starts", "terminal", "episode_ids"),
@@ -31,9 +33,21 @@ KEYS = {
         "innovation_scale",
     ),
     "encoder": ("kind", "history"),
-    "cases": ("members", "bounds", "counts", "beliefs", "situations", "groups", "n_groups"),
-    "calibration": ("residuals", "pool_radius", "noise", "return_scale", "n_neighbors"),
-    "model": ("epsilon", "held_out", "episode_weights", "values"),
+    "cases": (
+        "members",
+        "bounds",
+        "counts",
+        "beliefs",
+        "situations",
+        "groups",
+        "n_groups",
+        "radii",
+    ),
+    "calibration": (
+        *("residuals", "pool_radius", "noise", "return_scale", "n_neighbors", "cohort_size"),
+        *("effect", "errors"),
+    ),
+    "model": ("epsilon", "held_out", "episode_weights", "values", "expected", "folds"),
 }
 """The format, section by section. An array is a member of the file; the rest is in the manifest."""
 
@@ -64,9 +78,7 @@ def save_model(model: Model, path: str | PathLike[str]) -> None:
 def load_model(path: str | PathLike[str]) -> Model:
     manifest, arrays = read_archive(path)
     try:
-        manifest["config"].setdefault("action_width", 0.0)
-        manifest["calibration"].setdefault("n_neighbors", None)
-        manifest["data"].setdefault("components", None)
+        migrate_model(manifest)
         model = _build(manifest, arrays)
         _check(model)
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
@@ -88,9 +100,10 @@ def _build(manifest: dict[str, Any], arrays: Arrays) -> Model:
         if name.startswith("weights/")
     }
     schema = Schema.from_json(manifest["schema"])
+    kind = ResponseEncoder if parts["encoder"]["kind"] == KIND else Encoder
     search = Search(
         Dataset(schema, **parts["data"]),
-        Encoder(scaler=Scaler(schema, **parts["scaler"]), weights=weights, **parts["encoder"]),
+        kind(scaler=Scaler(schema, **parts["scaler"]), weights=weights, **parts["encoder"]),
         Cases(**parts["cases"]),
         Config(**parts["config"]),
     )
@@ -102,8 +115,9 @@ def _check(model: Model) -> None:
     data, cases, encoder = model.search.data, model.search.cases, model.search.encoder
     first = np.zeros(1, np.int64)
     windows = encoder.windows(data.observations[:1], data.actions[:1], first).at(first)
-    belief_shape = len(cases), encoder.beliefs(windows).shape[1]
-    per_row = data.actions, data.rewards, data.lines, data.times, model.values, model.held_out
+    belief_shape = len(cases), encoder.beliefs_with(windows, first, data.actions[:1]).shape[1]
+    per_row = [data.actions, data.rewards, data.lines, data.times, model.values, model.held_out]
+    per_row += [model.expected, model.folds]
     per_episode = data.terminal, data.sources, data.final_observations, model.episode_weights
     checks = {
         "rows": all(part is None or len(part) == len(data) for part in per_row),
@@ -119,11 +133,23 @@ def _check(model: Model) -> None:
         "groups": cases.groups.shape == (len(cases),)
         and cases.n_groups == action_groups(data, data.actions[:1])[1]
         and 0 <= cases.groups.min() <= cases.groups.max() < cases.n_groups,
+        "cohorts": _has_cohorts(model, windows) if model.search.response else cases.radii is None,
         "neighbours": isinstance(model.n_neighbors, int)
         and 1 <= model.n_neighbors <= model.search.config.n_neighbors,
     }
     if wrong := [name for name, passed in checks.items() if not passed]:
         raise ValueError(", ".join(wrong))
+
+
+def _has_cohorts(model: Model, windows: np.ndarray) -> bool:
+    """Running the networks shows that their layers fit one another."""
+    encoder, radii, folds = model.search.response, model.search.cases.radii, model.folds
+    if encoder is None or radii is None or folds is None or model.expected is None:
+        return False
+    fits = (
+        radii.shape == (len(model.search.cases),) and np.isfinite(encoder.expected(windows)).all()
+    )
+    return bool(fits and folds.dtype.kind == "i" and -1 <= folds.min() <= folds.max() < N_MEMBERS)
 
 
 def _divides(bounds: np.ndarray, n_parts: int, total: int) -> bool:

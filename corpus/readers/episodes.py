@@ -74,12 +74,15 @@ def arrange(
     timeout: Column | None = None,
     *,
     training: bool = True,
+    independent: bool = False,
 ) -> Episodes:
     """Sort rows by episode, then by time. Without ids, each end flag closes an episode.
 
     Outside training, dates of unclear day and month pass if both readings give the same order:
     a short history seldom holds the date that would settle it.
     """
+    if independent:
+        return _one_each(n_rows, episode, time)
     flags = {column: read_flags(column) for column in (terminal, timeout) if column}
     if episode:
         ids, member = _read_ids(episode.as_text())
@@ -122,6 +125,22 @@ def arrange(
         )
     ended = flags[terminal][last_rows] if terminal else np.zeros(len(ids), bool)
     return Episodes(order, starts, ended, ids, times)
+
+
+def _one_each(n_rows: int, episode: Column | None, time: Column | None) -> Episodes:
+    """Make each row an episode that really ends. Ids that repeat become "7#1", "7#2", ..."""
+    ids: tuple[EpisodeId, ...] = tuple(range(n_rows))
+    order, times = np.arange(n_rows), None
+    if episode:
+        ids, member = _read_ids(episode.as_text())
+        order = np.argsort(member, kind="stable")
+        if len(ids) < n_rows:
+            counts = zip(ids, np.bincount(member).tolist(), strict=True)
+            ids = tuple(f"{name}#{k + 1}" for name, count in counts for k in range(count))
+    if time:
+        time = time.as_text()
+        times = gather(time.texts or (), time.cells[order])
+    return Episodes(order, np.arange(n_rows + 1), np.ones(n_rows, bool), ids, times)
 
 
 def _read_ids(column: Column) -> tuple[tuple[EpisodeId, ...], NDArray[Any]]:

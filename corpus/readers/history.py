@@ -46,6 +46,8 @@ def _read_observations(observations: Any, features: tuple[Feature, ...]) -> Floa
     elif isinstance(observations, list) and any(isinstance(row, tuple) for row in observations):
         observations = [[cell for _, cell in flatten_record(row)] for row in observations]
     array = _as_array(observations, "observations")
+    if not features and array.size == 0:  # [] is one step at which nothing was seen
+        return np.empty((len(array) if array.ndim > 1 else 1, 0))
     if array.ndim > 2 and array.size == len(array) * len(features):
         array = array.reshape(len(array), len(features))
     if array.size == 0 or observations is None:

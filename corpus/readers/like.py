@@ -38,7 +38,15 @@ def read_like(source: Source, schema: Schema, *, rewards: bool = False) -> Datas
         for name in order
     )
     features = _find_all(table, [f.name for f in schema.features], "a feature of the model")
-    episodes = arrange(table.n_rows, episode, time, terminal, timeout, training=False)
+    episodes = arrange(
+        table.n_rows,
+        episode,
+        time,
+        terminal,
+        timeout,
+        training=False,
+        independent=schema.independent,
+    )
     if len(episodes.ids) == table.n_rows and not any(map(table.matches, schema.action.columns)):
         actions = np.full((table.n_rows, schema.action.width), np.nan)
     else:
@@ -51,7 +59,8 @@ def read_like(source: Source, schema: Schema, *, rewards: bool = False) -> Datas
     payments = find_payments(table, schema.read_options()["reward"], schema.outcome)
     episodes, earned, components = pay(payments, acted, episodes, terminal, timeout)
     data = episodes.dataset(schema, table.origin, observations, actions, earned, components)
-    return with_final(data, following_columns(table, features), episodes)
+    following = [] if schema.independent else following_columns(table, features)
+    return with_final(data, following, episodes)
 
 
 def _refuse_strays(table: Table, schema: Schema) -> None:

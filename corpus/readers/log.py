@@ -31,6 +31,8 @@ from abc_control.corpus.schema import UNSEEN, Feature, Schema
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.errors import InputError, InputWarning
 
+_LEAST_JUDGED, _MOST_JUDGED, _MOST_COLUMNS = 50, 5000, 64
+
 
 @dataclass(frozen=True, eq=False)
 class Reading:
@@ -57,13 +59,14 @@ def interpret(table: Table, columns: Columns, action_type: ActionType | None = N
         refuse_stray_rows(table)
     assumed = conventional_roles(table, columns)
     roles = assign_roles(table, replace(columns, **assumed))
-    names = {
+    names: dict[str, Any] = {
         role: source.name
         for role in ("episode", "time", "terminal", "timeout")
         if (source := getattr(roles, role))
     }
     if columns.encoding:
         names["encoding"] = columns.encoding
+    names["independent"] = columns.independent
     action_type = action_type or (table.preset.action_type if table.preset else None)
     try:
         data = build_dataset(roles, action_type, names, following_columns(table, roles.features))
@@ -84,6 +87,11 @@ def interpret(table: Table, columns: Columns, action_type: ActionType | None = N
                 f"{table.origin.name} was read as one episode, but column {quoted(likely)} looks "
                 "like episode ids. If it is, give it as the episode."
             )
+    if not (table.preset or roles.time or roles.terminal) and _seems_independent(data):
+        warn(
+            f"{table.origin.name} was read as one episode, but its rows seem unrelated. If each is "
+            "a decision of its own, read it with independent=True, or --independent."
+        )
     if not table.preset and not roles.time:
         _report_unused_time(data, roles.features)
     for name, doubt in doubts.items():
@@ -92,6 +100,18 @@ def interpret(table: Table, columns: Columns, action_type: ActionType | None = N
         )
         warn(f"{table.origin.name}, column {quoted(name)} {doubt}. {advice}.")
     return Reading(data, table, roles, doubts)
+
+
+def _seems_independent(data: Dataset) -> bool:
+    """Whether a log of one episode has no number that tells anything of the next row's."""
+    if data.n_episodes > 1 or len(data) < _LEAST_JUDGED:
+        return False
+    parts = [data.observations, data.actions] + ([] if data.rewards is None else [data.rewards])
+    rows = np.column_stack([part[:_MOST_JUDGED] for part in parts])[:, -_MOST_COLUMNS:]
+    rows = rows[:, ~(np.diff(rows, axis=0) > 0).all(axis=0)]  # a running number tells nothing
+    rows = np.nan_to_num(rows - np.ma.masked_invalid(rows).mean(axis=0).filled(0.0))
+    rows /= np.maximum(np.linalg.norm(rows, axis=0), 1e-300)
+    return bool(np.abs(rows[:-1].T @ rows[1:]).max(initial=0) < 4.5 / np.sqrt(len(rows)))
 
 
 def _report_unused_time(data: Dataset, features: Sequence[Column]) -> None:
@@ -126,7 +146,13 @@ def build_dataset(
         following: For each feature, what it became after each row, or after each episode.
     """
     first = roles.action[0]
-    episodes = arrange(len(first.cells), roles.episode, roles.time, roles.terminal, roles.timeout)
+    order = len(first.cells), roles.episode, roles.time, roles.terminal, roles.timeout
+    independent = names.get("independent", False)
+    episodes = arrange(*order, independent=independent)
+    unflagged = not (roles.terminal or roles.timeout or following)
+    if independent or (unflagged and len(episodes.ids) == len(first.cells) > 1):
+        episodes = replace(episodes, terminal=np.ones(len(first.cells), bool))
+        names, following = names | {"independent": True}, ()
     space, actions = fit_actions(roles.action, action_type, roles.scalar)
     acted = ~np.isnan(actions[:, 0])
     episodes, rewards, components = pay(
@@ -149,7 +175,7 @@ def pay(
 ) -> tuple[Episodes, Floats | None, Floats | None]:
     """Read the rewards and their components. Without terminal flags, an outcome is a real end."""
     rewards, components, known = payments.read(acted, episodes)
-    if payments.outcome and not terminal:
+    if payments.outcome and not terminal and not episodes.terminal.all():
         cut = read_flags(timeout)[episodes.last_rows] if timeout else False
         episodes = replace(episodes, terminal=known & np.logical_not(cut))
     return episodes, rewards, components

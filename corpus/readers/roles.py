@@ -51,10 +51,13 @@ class Columns:
     encoding: str | None = None
     sheet: str | None = None
     max_steps: int | None = None
+    independent: bool = False
 
     def request(self) -> Request:
         if self.encoding is not None:
             check_encoding(self.encoding)
+        if not isinstance(self.independent, bool):
+            raise InputError(f"independent is {self.independent!r}; give True or False.")
         if self.max_steps is not None:
             check_whole(self.max_steps, "max_steps")
         as_text = _names(self.episode) + _names(self.time) + _names(self.categorical)
@@ -186,11 +189,8 @@ def assign_roles(table: Table, columns: Columns) -> Roles:
         features = _find_all(table, columns.features, "given as a feature")
         features = [column for column in features if column not in left_out]
     _check_overlap([*taken, *(("feature", column) for column in features)])
-    if not features:
-        raise InputError(
-            f"{table.origin.name}: no column is left to be a feature. "
-            "A log needs at least one column of what was observed before each action."
-        )
+    if not features and columns.features is None:
+        warn(f"{table.origin.name}: no column is a feature, so nothing tells situations apart.")
     if strays := [column for column in categorical if column not in features]:
         raise InputError(f"{strays[0].title} is given as categorical, but is not a feature.")
     categorical += _find_all(table, table.preset.categorical if table.preset else (), "a feature")

@@ -57,12 +57,11 @@ def schemes(env: StreamingEnv) -> dict[str, Scheme]:
     }
 
 
-def generate_log(env: StreamingEnv, n_steps: int, seed: int = 0) -> Dataset:
-    """Log episodes that each follow one scheme from a random point of one of ``env``'s traces.
+def mixture(env: StreamingEnv, n: int, rng: np.random.Generator) -> Scheme:
+    """Each of ``n`` episodes follows one scheme, with some random steps.
 
-    Half of the random steps take any level, and half move the scheme's by one.
+    Half of those take any level, and half move the scheme's by one.
     """
-    rng, n = np.random.default_rng(seed), max(n_steps // env.N_STEPS, 1)
     kinds, shares = rng.choice(len(SHARES), n, p=SHARES), rng.choice(EXPLORATION, n)
 
     def mixed(states: Floats) -> Floats:
@@ -73,6 +72,13 @@ def generate_log(env: StreamingEnv, n_steps: int, seed: int = 0) -> Dataset:
         other = np.where(rng.random(n) < 0.5, near, rng.integers(len(BITRATES), size=n))
         return np.where(rng.random(n) < shares, other, levels)
 
+    return mixed
+
+
+def generate_log(env: StreamingEnv, n_steps: int, seed: int = 0) -> Dataset:
+    """Log the :func:`mixture`, from random points of ``env``'s traces."""
+    rng, n = np.random.default_rng(seed), max(n_steps // env.N_STEPS, 1)
+    mixed = mixture(env, n, rng)
     traces = [env.traces[i] for i in np.resize(rng.permutation(len(env.traces)), n)]
     return env.log(*env.play(mixed, traces, rng))
 

@@ -146,7 +146,9 @@ def _changes(model: Model, window: Floats, rng: np.random.Generator) -> list[boo
     chosen = batch.choose().options[0]
     cited = batch.weighed.hull.support[chosen]
     cited = cited[cited >= 0]
-    belief = model.search.beliefs(window, batch.weighed.actions[chosen, None])
+    belief = model.search.encoder.beliefs_with(
+        window, np.zeros(1, np.int64), batch.weighed.actions[chosen, None]
+    )
     near = nearest(index, belief, type(model.search.config).n_neighbors)[0][0]
     changes = []
     for deleted in (cited, rng.permutation(near)[: len(cited)]):

@@ -32,7 +32,7 @@ _PRONE = 1.0  # seconds for which the buffer-based scheme stalls on a stall-pron
 
 
 def run(out: Path, quick: bool) -> None:
-    training, validation, test, video = _traces(quick)
+    training, validation, test, video = traces_of(quick)
     study, env = Study("streaming", out, quick), StreamingEnv(training, video)
     n_logged, n_neural, n_questions = (1200, 8200, 40) if quick else (100_000, 400_000, 1500)
     settings = SETTINGS
@@ -91,7 +91,7 @@ def run(out: Path, quick: bool) -> None:
     study.finish({"scores": scores, "forecasts": measured})
 
 
-def _traces(quick: bool) -> tuple[list[Trace], list[Trace], list[Trace], Path | None]:
+def traces_of(quick: bool) -> tuple[list[Trace], list[Trace], list[Trace], Path | None]:
     """The training, validation and test traces, and the video."""
     if quick:
         return generate_traces(20), generate_traces(10, 1), generate_traces(12, 2), None

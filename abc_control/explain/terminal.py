@@ -2,19 +2,27 @@
 
 import shutil
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from abc_control.contrast import why_not, why_runner_up_lost
 from abc_control.corpus.readers.messages import counted
-from abc_control.decision import Case, Decision, Row
+from abc_control.decision import Decision
+from abc_control.explain.choice import (
+    describe_observed,
+    describe_support,
+    describe_value,
+    is_one_step,
+)
+from abc_control.explain.contrast import why_not, why_runner_up_lost
 from abc_control.method.model import Model
-from abc_control.text import show, show_action, show_list
+from abc_control.method.rows import Case, Row
+from abc_control.text import show, show_action, show_advantage, show_list, show_range
 from abc_control.what_if import WhatIf
 
 _MOST_CANDIDATES = 8
+_MOST_ROWS = 8  # of all cohorts together, if each can then have one
 Table = list[list[str]]
 
 
@@ -30,10 +38,18 @@ def explain(decision: Decision, versus: Any = None, what_if: WhatIf | None = Non
     def evidence(name: str, cases: tuple[Case, ...]) -> list[str]:
         if not cases:
             return []
-        title = [f"{name} ({len(cases)}), in the log's own columns and units"]
-        if any(len(case.rows) > 1 for case in cases):
-            title.append("Where a case pools several rows, its most typical row is shown.")
-        return [wrapped(title), _in_blocks(_case_table(model, cases, present), 2, width)]
+        title = wrapped([f"{name} ({len(cases)}), in the log's own columns and units"])
+        if all(case.n_rows == 1 for case in cases):
+            return [title, _in_blocks(_row_table(model, cases, present, False), 2, width)]
+        notes = ["A feature shows the cohort's median and range."] if present.observation else []
+        notes += [] if model.expected is None else [describe_observed(model)]
+        return [
+            title,
+            _in_blocks(_cohort_table(model, cases, present), 2, width),
+            *([wrapped([" ".join(notes)])] if notes else []),
+            "Their rows that are nearest to the present",
+            _in_blocks(_row_table(model, cases, present, True), 2, width),
+        ]
 
     parts = [wrapped([str(what_if)])] if what_if else []
     parts.append(wrapped(_verdict(model, decision, present)))
@@ -57,14 +73,11 @@ def _verdict(model: Model, decision: Decision, present: Row) -> list[str]:
         + (f" ({'; '.join(place)})" if place else ""),
         f"Action: {show_list(data.schema.action.columns)} = {show_action(decision.action)}"
         + ("" if present.action is None else f" (the log has {show_action(present.action)})"),
+        *filter(None, [decision.reason]),
         describe_support(decision),
     ]
     if decision.value is not None:
-        lines.append(
-            f"Estimated value: {show(decision.value)}, the weighted mean of the cases' values "
-            f"(future {show(data.schema.reward)}, discounted by {model.search.config.discount:g} "
-            "a step)."
-        )
+        lines.append(f"Estimated value: {show(decision.value)}, {describe_value(model)}.")
     if decision.left_out is not None:
         what = "this step was" if data.n_episodes == 1 else "its rows were"
         lines.append(
@@ -74,39 +87,61 @@ def _verdict(model: Model, decision: Decision, present: Row) -> list[str]:
     return lines
 
 
-def describe_support(decision: Decision) -> str:
-    residual = f"the residual (the gap to the blend of the cases) is {show(decision.residual, 3)}"
-    if decision.supported:
-        if decision.quantile is not None:
-            return f"Supported: {residual}, in the least {decision.quantile:.0%} of candidates."
-        return f"Supported: {residual}, within epsilon {show(decision.epsilon, 3)}."
-    if decision.unfamiliar:
-        reason = "; ".join(map(show, decision.unfamiliar))
-    elif not decision.cases or (decision.probabilities is not None and decision.score == 0):
-        reason = "no similar case took an allowed action"
-    else:
-        reason = f"{residual}, above epsilon {show(decision.epsilon, 3)}"
-    return f"UNSUPPORTED: {reason}. This is only the nearest that the log comes to an answer."
-
-
-def typical_row(model: Model, case: Case) -> Row:
-    """The row whose features are nearest to the mean of the case's."""
-    inputs = model.search.encoder.scaler.observations(model.search.data.observations[case._indices])
-    return case.rows[int(np.argmin(np.sum((inputs - inputs.mean(axis=0)) ** 2, axis=1)))]
-
-
-def _case_table(model: Model, cases: tuple[Case, ...], present: Row) -> Table:
-    schema = model.search.data.schema
-    rows = [typical_row(model, case) for case in cases]
-    pooled = any(len(case.rows) > 1 for case in cases)
-    table = [["", "present", *(f"case {i + 1}" for i in range(len(cases)))]]
-
+def _adder(table: Table) -> Callable[..., None]:
     def add(label: str, values: Iterable[object], now: object = "") -> None:
         table.append([f"  {show(label)}", show(now), *map(show, values)])
 
+    return add
+
+
+def _cohort_table(model: Model, cases: tuple[Case, ...], present: Row) -> Table:
+    schema = model.search.data.schema
+    table = [["", "present", *(f"case {i + 1}" for i in range(len(cases)))]]
+    add = _adder(table)
     add("weight", (f"{case.weight:.3f}" for case in cases))
-    if pooled:
-        add("rows pooled", (len(case.rows) for case in cases))
+    add("steps", (case.n_rows for case in cases))
+    add("from episodes", (case.n_episodes for case in cases))
+    table += [["Features"]] if schema.features else []
+    for name, value in present.observation.items():
+        add(name, (show_range(case.ranges[name]) for case in cases), value)
+    table.append(["Action taken"])
+    add(show_list(schema.action.columns), (case.action for case in cases))
+    if schema.reward:
+        table.append(["Outcome"])
+        if model.expected is None or not is_one_step(model):
+            add(f"{schema.reward} to the end, mean", (reward_to_end(case) for case in cases))
+        if model.expected is not None:
+            pairs = np.array([(case.observed, case.expected) for case in cases])
+            add("observed", pairs[:, 0])
+            add("expected", pairs[:, 1], expected_of(cases[0]))
+            add("difference", pairs[:, 0] - pairs[:, 1])
+        add("value (estimated)", (case.value for case in cases))
+    return table
+
+
+def reward_to_end(case: Case) -> float:
+    """The mean over its rows of the rewards from there to their episodes' ends."""
+    data, rows = case._data, case._indices
+    assert data.rewards is not None
+    ends = data.starts[data.episodes[rows] + 1]
+    return float(case._shares @ [data.rewards[a:b].sum() for a, b in zip(rows, ends, strict=True)])
+
+
+def expected_of(case: Case) -> float | None:
+    """The return that the response belief expects of the present, given any case of it."""
+    if case.value is None or case.observed is None or case.expected is None:
+        return None
+    return case.value - (case.observed - case.expected)
+
+
+def _row_table(model: Model, cases: tuple[Case, ...], present: Row, pooled: bool) -> Table:
+    schema, each = model.search.data.schema, max(_MOST_ROWS // len(cases), 1)
+    numbered = [(i + 1, row) for i, case in enumerate(cases) for row in case.nearest[:each]]
+    rows = [row for _, row in numbered]
+    table = [["", "present", *(f"case {number}" for number, _ in numbered)]]
+    add = _adder(table)
+    if not pooled:
+        add("weight", (f"{case.weight:.3f}" for case in cases))
     add("episode", (row.episode for row in rows), present.episode)
     add("step", (row.step for row in rows), present.step)
     sources = {row.source for row in rows}
@@ -114,7 +149,7 @@ def _case_table(model: Model, cases: tuple[Case, ...], present: Row) -> Table:
         add("file", (row.source for row in rows))
     if any(row.line for row in rows):
         add("line" if len(sources) > 1 else f"{rows[0].source} line", (row.line for row in rows))
-    table.append(["Features"])
+    table += [["Features"]] if schema.features else []
     for name, value in present.observation.items():
         add(name, (row.observation[name] for row in rows), value)
     for lag in range(1, model.search.encoder.history):
@@ -130,13 +165,12 @@ def _case_table(model: Model, cases: tuple[Case, ...], present: Row) -> Table:
             add(f"next {name}", after)
     if schema.reward:
         add(schema.reward, (row.reward for row in rows))
-        add(f"{schema.reward}, summed to the end", (row.reward_to_end for row in rows))
-        if pooled:
-            means = (np.mean([row.reward_to_end or 0.0 for row in case.rows]) for case in cases)
-            add("the same, mean of pooled rows", means)
-    add("further steps", (row.steps_left for row in rows))
-    add("then the episode", ("ended" if row.terminated else "timed out" for row in rows))
-    if schema.reward:
+    if not is_one_step(model):
+        if schema.reward:
+            add(f"{schema.reward}, summed to the end", (row.reward_to_end for row in rows))
+        add("further steps", (row.steps_left for row in rows))
+        add("then the episode", ("ended" if row.terminated else "timed out" for row in rows))
+    if schema.reward and not pooled:
         table.append(["Estimated"])
         add("value", (case.value for case in cases))
     return table
@@ -159,11 +193,14 @@ def _candidate_table(decision: Decision, width: int) -> str:
             "evidence penalty": "evidence_penalty",
             "score": "score",
         }
-    table = [["Candidates", *columns, "supported"]]
+    compared = ["advantage"] if decision.advantage is not None else []
+    table = [["Candidates", *columns, *compared, "supported"]]
     for candidate in decision.candidates[:_MOST_CANDIDATES]:
-        numbers = (show(getattr(candidate, name)) for name in columns.values())
-        passed = "yes" if candidate.supported else "no"
-        table.append([f"  {show_action(candidate.action)}", *numbers, passed])
+        cells = [show(getattr(candidate, name)) for name in columns.values()]
+        cells += [show_advantage(candidate) for _ in compared]
+        table.append(
+            [f"  {show_action(candidate.action)}", *cells, "yes" if candidate.supported else "no"]
+        )
     if (hidden := len(decision.candidates) - _MOST_CANDIDATES) > 0:
         table.append([f"  and {hidden} more; --json lists all"])
     return _in_blocks(table, 1, width)

@@ -7,8 +7,9 @@ import numpy as np
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.readers.messages import counted, listed, quoted
 from abc_control.corpus.schema import ActionSpace, label_key
-from abc_control.deciding import weigh_another
+from abc_control.deciding import weigh_another, would_win
 from abc_control.decision import Candidate, Decision
+from abc_control.explain.choice import NO_EFFECT, with_interval
 from abc_control.solvers.arrays import Bools, Floats
 from abc_control.solvers.errors import InputError
 from abc_control.text import show, show_action
@@ -77,7 +78,7 @@ def why_not(decision: Decision, other: Candidate) -> str:
         stored = stored_action(moment.model.search.data.schema.action, other.action)
         if any(np.array_equal(stored, action) for action in moment.ruled_out):
             return f"{opening} It was forbidden."
-        if _standing(other) > _standing(winner):
+        if would_win(decision, stored):
             return (
                 f"{opening} Only because it was not among the candidates. It would have won: "
                 f"its score is {show(other.score)} against {show(winner.score)}, and its residual "
@@ -88,15 +89,13 @@ def why_not(decision: Decision, other: Candidate) -> str:
     return f"{opening} It lost because {why_lost(decision, other)}."
 
 
-def _standing(candidate: Candidate) -> tuple[bool, float, float]:
-    merit = candidate.score if candidate.supported else -candidate.residual
-    return candidate.supported, merit, -candidate.spread
-
-
 def passed_over(decision: Decision) -> Candidate | None:
     """The best of the candidates that score higher than the chosen one, but lack support."""
-    best = max(decision.candidates, key=lambda candidate: candidate.score)
-    return best if decision.supported and best.score > decision.score else None
+    if not decision.supported or decision._moment.model.sees_no_effect:
+        return None
+    lacking = (c for c in decision.candidates if not c.supported and c._plausible)
+    best = max(lacking, key=lambda candidate: candidate.score, default=None)
+    return best if best is not None and best.score > decision.score else None
 
 
 def why_runner_up_lost(decision: Decision) -> str:
@@ -121,13 +120,26 @@ def why_lost(decision: Decision, loser: Candidate) -> str:
         return f"the cases that took it have less weight: {versus('score')}"
     if not loser.cases:
         return "no case outside this episode took it"
-    if winner.supported and not loser.supported:
+    model = decision._moment.model
+    if winner._usual and model.sees_no_effect:
+        return f"{NO_EFFECT.lower()}, which leaves no reason to depart from usual practice"
+    if not loser._plausible:
+        return "the log almost never takes it in histories like this"
+    if (winner.supported or winner._usual) and not (loser.supported or loser._usual):
+        if decision.unfamiliar:
+            return "nothing is supported in this history"
         limit = "outside the quantile"
         if decision.quantile is None:
             limit = f"above epsilon {show(decision.epsilon, 3)}"
         though = f", though it scores {versus('score')}" if loser.score > winner.score else ""
         return f"it is unsupported{though}: its residual, {show(loser.residual, 3)}, is {limit}"
-    if not winner.supported or winner.value is None or loser.value is None:
+    ahead = loser.score > winner.score or (winner._usual and loser.score == winner.score)
+    if ahead and loser.supported and loser.advantage is not None:
+        return (
+            "it does not beat usual practice surely enough: its advantage is "
+            f"{with_interval(loser.advantage)}"
+        )
+    if not (winner.supported or winner._usual) or winner.value is None or loser.value is None:
         if loser.residual > winner.residual:
             return f"the log supports it less: its residual is {versus('residual')}"
     elif loser.score < winner.score:

@@ -1,0 +1,166 @@
+"""Fit the response networks by approximate policy iteration, and place beliefs by them."""
+
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+
+from abc_control.config import Config
+from abc_control.corpus.dataset import Dataset
+from abc_control.corpus.editing import keep_episodes
+from abc_control.encoder import ensemble
+from abc_control.encoder.practice import N_COMPONENTS, atoms_of
+from abc_control.encoder.response import KIND, N_MEMBERS, ResponseEncoder, out_of_fold
+from abc_control.encoder.returns import Returns
+from abc_control.encoder.scaler import Scaler
+from abc_control.encoder.training import choose_device, own_torch_state
+from abc_control.progress import progress_bar
+from abc_control.solvers.arrays import Floats, Ints
+
+_HISTORY = 4
+_ROUNDS, _ONE_ROUND = (1, 1, 1, 1, 1, 1, 1, 3), (6,)  # their relative lengths
+_PRACTICE_LENGTH = 6
+_FIRST_DECAY, _DECAY_STEP = 0.95, 0.15  # λ falls by this each round, to the configured one
+_SHARE_OF_UPDATES = 30  # a round takes this fraction of the configured updates
+_LASSO = 0.6  # over √rows
+_LIGHT_LASSO = 0.3  # of that, for practice and outcomes, on which many features bear a little
+_N_AXES = 8
+_FEATURES_SPREAD, _ACTION_SPREAD = 0.4, 0.2  # in a belief, where the advantage has 1
+_PROGNOSIS = 0.3  # how much a feature counts for predicting the outcome, against the response
+_MOST_ROWS = 20_000  # enough for a regression, or for principal axes
+
+
+def fit_response(
+    data: Dataset, folds: Ints, config: Config, progress: bool | None
+) -> ResponseEncoder:
+    """Train on the rows whose (n_rows,) fold is not -1."""
+    assert data.rewards is not None
+    scaler, unit = Scaler.fit(data), float(np.abs(data.rewards).max() or 1.0)
+    lengths = np.diff(data.starts)
+    # Without the step number, a follow-up of fixed length would look like a hazard.
+    weights = {"last_step": np.array([lengths[data.terminal].max(initial=1) - 1.0])}
+    if not data.schema.action.discrete:
+        weights["bounds"] = np.array(data.action_range)
+        weights["atoms"] = atoms_of(data.actions[data.acted])
+    history = config.history or min(_HISTORY, int(lengths.max()))
+    encoder = ResponseEncoder(KIND, history, scaler, weights)
+
+    used = np.maximum.reduceat(folds, data.starts[:-1]) >= 0
+    # Rounding to float32 makes training identical, bit for bit, for rescaled rewards.
+    rewards = (data.rewards / unit).astype(np.float32).astype(float)
+    part = keep_episodes(replace(data, rewards=rewards), used)
+    with own_torch_state(config.seed):
+        run = _Run(encoder, part, folds[used[data.episodes]], config)
+        run.iterate(progress)
+        weights |= run.placing()
+    # In the layout that a model file gives back, so that sums round the same after loading.
+    weights = {name: np.ascontiguousarray(array, float) for name, array in weights.items()}
+    for name in weights:
+        if name.startswith(("expected.last", "expected.skip", "advantage.last", "advantage.skip")):
+            weights[name] *= unit
+    weights["advantage_scale"] *= unit
+    return ResponseEncoder(KIND, history, scaler, weights)
+
+
+class _Run:
+    """The networks in training. It writes their parameters to the encoder as it goes."""
+
+    def __init__(
+        self, encoder: ResponseEncoder, data: Dataset, folds: Ints, config: Config
+    ) -> None:
+        self.encoder, self.config = encoder, config
+        self.returns = Returns(encoder, data, config.discount)
+        self.rows = rows = np.flatnonzero(data.acted & (folds >= 0))
+        self.folds, self.actions = folds[rows], data.actions[rows]
+        self.windows = cast(Floats, self.returns.windows.at(rows).astype(np.float32))
+        self.n_updates = -(-config.n_updates // _SHARE_OF_UPDATES)
+        encoder.weights["transition"] = self._transition(data)
+
+        inputs = encoder.inputs(self.windows)
+        self._fit_practice(inputs)
+        self.expected = self._network(inputs, 1, _LIGHT_LASSO)
+        self.heads = encoder.heads(self.actions)
+        inputs = encoder.action_inputs(self.windows, np.arange(len(rows)), self.actions)
+        penalised = np.ones(inputs.shape[1])
+        if not data.schema.action.discrete:
+            penalised[-2 * self.actions.shape[1] :] = 0.0  # the action is always wanted
+        self.advantage = self._network(inputs, self.heads.shape[1], penalised)
+
+    def iterate(self, progress: bool | None) -> None:
+        """Fit to the logged returns, and then in turn to those of the policy that this suggests."""
+        lengths = _ROUNDS if self.returns.look_ahead else _ONE_ROUND
+        returns: Floats = np.tile(self.returns.logged()[self.rows], (N_MEMBERS, 1))
+        centre, scale, weights = returns.mean(), returns.std() or 1.0, self.encoder.weights
+        with progress_bar("learning responses", len(lengths), progress) as bar:
+            for done, length in enumerate(lengths):
+                if done:
+                    decay = max(self.config.trace_decay, _FIRST_DECAY - _DECAY_STEP * (done - 1))
+                    returns = self.returns.targets(decay)[self.rows].T
+                n_updates = self.n_updates * length
+                self.expected.regress(
+                    (returns - centre) / scale, np.ones((len(self.rows), 1)), n_updates
+                )
+                weights |= self.expected.weights("expected", scale, centre)
+                surprises = returns - self.encoder.expectations(self.windows)
+                spread = surprises.std() or 1.0
+                self.advantage.regress(surprises / spread, self.heads, n_updates)
+                weights |= self.advantage.weights("advantage", spread)
+                bar.update()
+
+    def placing(self) -> dict[str, Floats]:
+        """Principal axes of the inputs, each weighted by how much the networks use it."""
+        encoder, some = self.encoder, slice(None, None, len(self.rows) // _MOST_ROWS + 1)
+        windows, actions = self.windows[some], self.actions[some]
+        inputs = encoder.inputs(windows).astype(float)
+        prognosis = self.expected.relevance()
+        response = self.advantage.relevance()[: len(prognosis)]
+        use = _PROGNOSIS * prognosis / np.linalg.norm(prognosis) + response / np.linalg.norm(
+            response
+        )
+        use = use * _FEATURES_SPREAD / max(float(np.linalg.norm(inputs.std(axis=0) * use)), 1e-12)
+        n_axes = _N_AXES
+        if not encoder.scaler.schema.action.discrete:
+            inputs = np.hstack([inputs, encoder.scaler.actions(actions)[:, :-1]])
+            use = np.append(use, np.full(actions.shape[1], _ACTION_SPREAD))
+            n_axes += actions.shape[1]
+        centre = inputs.mean(axis=0)
+        _, sizes, directions = np.linalg.svd((inputs - centre) * use, full_matrices=False)
+        n_axes = min(n_axes, self.config.belief_dim - 1, int(np.sum(sizes > 1e-4 * sizes.max())))
+        axes = use[:, None] * directions[:n_axes].T
+        members = encoder.advantages(windows, np.arange(len(actions)), actions)
+        spread = out_of_fold(members, self.folds[some]).std() or 1.0
+        return {"axes": axes, "centre": centre @ axes, "advantage_scale": np.array([spread])}
+
+    def _fit_practice(self, inputs: Floats) -> None:
+        scaler, weights = self.encoder.scaler, self.encoder.weights
+        width = len(scaler.action_mean)
+        if scaler.schema.action.discrete:
+            network = self._network(inputs, width, _LIGHT_LASSO)
+            network.fit(
+                self.actions[None], ensemble.cross_entropy, _PRACTICE_LENGTH * self.n_updates
+            )
+            weights |= network.weights("usual")
+            return
+        scaled = scaler.actions(self.actions)[:, :-1]
+        network = self._network(inputs, N_COMPONENTS * (1 + 2 * width), _LIGHT_LASSO)
+        network.fit(scaled[None], ensemble.mixture_deviance, _PRACTICE_LENGTH * self.n_updates)
+        weights |= network.weights("usual")
+        departures = scaled - self.encoder.practice(self.windows).mean
+        weights["departure_scale"] = np.maximum(departures.std(axis=0), 0.01)
+
+    def _network(
+        self, inputs: Floats, n_outputs: int, penalty: Floats | float
+    ) -> ensemble.Ensemble:
+        lasso = np.full(inputs.shape[1], _LASSO / np.sqrt(len(inputs))) * penalty
+        device = choose_device(self.config.device)
+        return ensemble.Ensemble(inputs, self.folds, n_outputs, lasso, device)
+
+    def _transition(self, data: Dataset) -> Floats:
+        """Ridge regression on the rows whose next observation is logged."""
+        windows, rows = self.returns.windows, np.flatnonzero(data.acted & ~data.last)
+        rows = rows[:: len(rows) // _MOST_ROWS + 1]
+        design = self.encoder.design(windows.logged(rows))
+        wanted = windows.scaler.innovations(windows.inputs[rows], windows.inputs[rows + 1])
+        return np.linalg.solve(
+            design.T @ design + np.eye(design.shape[1]), design.T @ wanted
+        ).astype(float)

@@ -1,0 +1,97 @@
+"""What followed each logged row, as the response networks value the part that is not logged."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from abc_control.corpus.dataset import Dataset
+from abc_control.corpus.values import Continuations
+from abc_control.encoder.practice import PLAUSIBLE
+from abc_control.encoder.response import ResponseEncoder
+from abc_control.solvers.arrays import Floats, Ints
+from abc_control.solvers.threads import in_threads
+
+_CANDIDATES = 5  # continuous actions that a backup weighs
+_OPTIONS_PER_CHUNK = 8192
+_CORRECTION = 0.5  # all of it would also pass on every error of the advantage network
+
+
+class Returns:
+    """λ-returns of a log's rows. The encoder's weights may change between calls."""
+
+    def __init__(self, encoder: ResponseEncoder, data: Dataset, discount: float) -> None:
+        assert data.rewards is not None
+        self._encoder, self._data, self._rewards = encoder, data, data.rewards
+        self._discount = discount
+        self.windows = encoder.windows(data.observations, data.actions, data.steps)
+        self._open = np.flatnonzero(self._after(0.0).open)
+
+    @property
+    def look_ahead(self) -> bool:
+        """Whether any row has a decision after it."""
+        return len(self._open) > 0
+
+    def logged(self) -> Floats:
+        """(n_rows,) as the log went on. After a timeout, it earns its mean reward for ever."""
+        future = np.full(len(self._data), self._rewards.mean() / (1 - self._discount))
+        return self._after(1.0).returns(future, self._discount)
+
+    def improved(self, decay: float) -> Floats:
+        """(n_rows,) as if the networks took over at each later step, with chance 1 − λ."""
+        best = np.zeros(len(self._data))
+        best[self._open] = self.chunked(self._best, self._open).mean(axis=1)
+        return self._after(decay).returns(best, self._discount)
+
+    def targets(self, decay: float) -> Floats:
+        """(n_rows, n_members) :meth:`improved` by each member's own values, for it to learn from.
+
+        Through shared targets, a member would learn the luck of the fold that it must not see.
+        Part of what each later logged action lost against the best is given back, as in Q(λ) with
+        off-policy corrections.
+        """
+        data, after, found = self._data, self._after(decay), self.chunked(self._best, self._open)
+        best, regrets = np.zeros((2, len(data), found.shape[1]))
+        best[self._open] = found
+        rows = self._open[~data.last[self._open]]
+        rows = rows[data.acted[rows + 1]]
+        regrets[rows] = best[rows] - self.chunked(self._taken, rows + 1)
+        regrets *= _CORRECTION * self._discount * after.traces[:, None]
+        corrected = (replace(after, rewards=after.rewards + regret) for regret in regrets.T)
+        pairs = zip(corrected, best.T, strict=True)
+        return np.column_stack([one.returns(future, self._discount) for one, future in pairs])
+
+    def chunked(self, work: Callable[[Ints], Floats], rows: Ints) -> Floats:
+        """Join ``work`` of parts of ``rows`` that are small enough to weigh their candidates."""
+        n_actions = len(self._data.schema.action.labels or ()) or _CANDIDATES
+        parts = np.array_split(rows, len(rows) * n_actions // _OPTIONS_PER_CHUNK + 1)
+        return np.concatenate(list(in_threads(work, parts)))
+
+    def candidates(self, windows: Floats) -> tuple[Ints, Floats, Floats]:
+        """The plausible actions at each window: their owners, themselves and their likelihoods."""
+        practice = self._encoder.practice(windows)
+        owners, actions = practice.candidates(_CANDIDATES)
+        likelihoods = practice.likelihoods(owners, actions)
+        kept = (likelihoods >= PLAUSIBLE) | (actions == practice.usual[owners]).all(axis=1)
+        return owners[kept], actions[kept], likelihoods[kept]
+
+    def _after(self, decay: float) -> Continuations:
+        return Continuations.of(self._data, self._rewards, self._discount, decay)
+
+    def _best(self, rows: Ints) -> Floats:
+        """(n, n_members) the return after each row with the best action, less the disagreement."""
+        windows = self._rounded(self._encoder.next_windows(self._data, self.windows, rows))
+        owners, actions, _ = self.candidates(windows)
+        members = self._encoder.advantages(windows, owners, actions)
+        firsts = np.searchsorted(owners, np.arange(len(rows)))
+        best = np.maximum.reduceat(members - members.std(axis=0), firsts, axis=1)
+        return (self._encoder.expectations(windows) + best).T
+
+    def _taken(self, rows: Ints) -> Floats:
+        windows, actions = self._rounded(self.windows.at(rows)), self._data.actions[rows]
+        members = self._encoder.advantages(windows, np.arange(len(rows)), actions)
+        return (self._encoder.expectations(windows) + members).T
+
+    def _rounded(self, windows: Floats) -> Floats:
+        """While they train, the networks have single precision, which is twice as quick."""
+        return windows.astype(self._encoder.weights["expected.first.bias"].dtype, copy=False)

@@ -1,0 +1,1 @@
+"""Put a decision, or what a fit learned, into words."""

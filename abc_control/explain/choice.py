@@ -1,0 +1,81 @@
+"""Sentences on a decision's standing: against usual practice, and against the threshold."""
+
+from abc_control.decision import Decision
+from abc_control.method.estimate import Estimate
+from abc_control.method.model import Model
+from abc_control.text import show, show_action
+
+NO_EFFECT = "The log shows no effect of any action"
+
+
+def describe_choice(decision: Decision) -> str | None:
+    """Why it keeps to usual practice, or departs from it. None if the model does not ask."""
+    moment = decision._moment
+    if not moment.model.defers:
+        return None
+    usual, options = show_action(decision.usual_action), moment.batch.usual
+    assert options is not None
+    if decision.candidates[0]._usual:
+        if moment.model.sees_no_effect:
+            return f"{NO_EFFECT}, so this follows usual practice."
+        return "This is usual practice. No supported action beats it surely enough."
+    if not moment.batch.proposal.allowed[options[0]]:
+        return f"Usual practice is {usual}, which is forbidden. This is the best of the rest."
+    if decision.advantage is None:
+        return f"Usual practice is {usual}, but no case that may be cited took it."
+    sure = "a clear advantage" if decision.clear else "which is not clear"
+    return (
+        f"Usual practice is {usual}. On average, similar cases did better with "
+        f"{show_action(decision.action)} by {with_interval(decision.advantage)}, {sure}."
+    )
+
+
+def with_interval(estimate: Estimate) -> str:
+    ends = f"{show(estimate.low, 2)} to {show(estimate.high, 2)}"
+    return f"{show(estimate.value, 2)} (95% interval {ends})"
+
+
+def describe_support(decision: Decision) -> str:
+    residual = f"the residual (how far the cases are from this) is {show(decision.residual, 3)}"
+    chosen = decision.candidates[0]
+    if decision.supported:
+        if decision.quantile is not None:
+            return f"Supported: {residual}, in the least {decision.quantile:.0%} of candidates."
+        return f"Supported: {residual}, within epsilon {show(decision.epsilon, 3)}."
+    if decision.unfamiliar:
+        reason = "; ".join(map(show, decision.unfamiliar))
+    elif not decision.cases or (decision.probabilities is not None and decision.score == 0):
+        reason = "no similar case took an allowed action"
+    elif not chosen._plausible:
+        reason = "the log almost never takes this action here"
+    elif decision.quantile is not None:
+        reason = f"{residual}, outside the least {decision.quantile:.0%} of candidates"
+    else:
+        reason = f"{residual}, above epsilon {show(decision.epsilon, 3)}"
+    if chosen._usual and decision._moment.model.defers:
+        return f"UNSUPPORTED: {reason}. This is only a guess at what the log would do."
+    return f"UNSUPPORTED: {reason}. This is only the nearest that the log comes to an answer."
+
+
+def describe_value(model: Model) -> str:
+    """Finish "the value is"."""
+    config, reward = model.search.config, show(model.search.data.schema.reward)
+    future = f"future {reward}, discounted by {config.discount:g} a step"
+    return f"the weighted mean of the cases' values ({reward if is_one_step(model) else future})"
+
+
+def describe_observed(model: Model) -> str:
+    """What a cohort's "observed" and "expected" are."""
+    reward = show(model.search.data.schema.reward)
+    observed = f"their mean {reward}"
+    if not is_one_step(model):
+        observed = f"the {reward} that followed them, handing over to an estimate after a few steps"
+    return (
+        f"Observed is {observed}. Expected is what was predicted for them beforehand, whatever "
+        "the action. A case's value is what is expected of the present, plus its difference."
+    )
+
+
+def is_one_step(model: Model) -> bool:
+    data = model.search.data
+    return len(data) == data.n_episodes and bool(data.terminal.all())

@@ -1,0 +1,150 @@
+"""What a fit learned: what predicts the outcome, what changes the best action, and how surely."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from abc_control.explain.choice import NO_EFFECT
+from abc_control.method.batch import Batch, batches_in
+from abc_control.method.model import Model
+from abc_control.method.splits import sample_of
+from abc_control.solvers.arrays import Floats, Ints
+from abc_control.text import show
+
+EARLIER_ACTIONS = "earlier actions"
+_MOST_DECIDED = 1000
+_MOST_ROWS, _LEAST_ROWS = 500, 50  # that are shuffled
+_BUDGET = 40_000  # hulls, over all features; the networks can afford many more
+_MOST_OPTIONS = 4  # for each row
+_LEAST_SHARE = 0.05
+_LEAST_VARIANCE = 0.01  # of the returns, that a predictor must account for
+_LEAST_REGRET = 0.02  # of what is at stake between the best and the worst candidate
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a controller learned from its log. ``print`` lays it out.
+
+    Attributes:
+        belief: "dynamics" or "response".
+        predictors: The features that predict the outcome, with their shares, largest first.
+        modifiers: Likewise, those that change which action is best.
+        effect: Whether the log shows that actions have any effect; None if that was not asked.
+        departures: The share of the log's own steps at which it departs from usual practice.
+        clear: The share at which it does so with a clear advantage.
+    """
+
+    belief: str
+    predictors: dict[str, float]
+    modifiers: dict[str, float]
+    effect: bool | None
+    departures: float | None
+    clear: float | None
+    _rewarded: bool = True
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same under the same names, as plain JSON types."""
+        return {name: value for name, value in asdict(self).items() if name[0] != "_"}
+
+    def __str__(self) -> str:
+        if not self._rewarded:
+            return "Learned   to imitate the log; without rewards there is no outcome to predict"
+        lines = [f"Outcome   predicted by {_named(self.predictors) or 'no feature'}"]
+        if self.effect is False:
+            return "\n".join([*lines, f"Effect    {NO_EFFECT}, so the controller follows the log."])
+        lines.append(
+            f"Effect    the best action depends on {_named(self.modifiers) or 'no feature'}"
+        )
+        if self.departures is not None:
+            lines.append(
+                f"Departs   from usual practice at {self.departures:.1%} of the log's steps, "
+                f"with a clear reason at {self.clear:.1%}"
+            )
+        return "\n".join(lines)
+
+
+def _named(shares: dict[str, float]) -> str:
+    return ", ".join(f"{show(name)} ({share:.0%})" for name, share in shares.items())
+
+
+def summary_of(model: Model) -> Summary:
+    search, data = model.search, model.search.data
+    belief = model.belief
+    if model.values is None:
+        return Summary(belief, {}, {}, None, None, None, False)
+    rows = sample_of(data.acted, _MOST_DECIDED, search.config.seed)
+    batches = [batch for _, batch in batches_in(model, data, rows)]
+    departures = clear = None
+    if model.defers:
+        chosen = [(batch, batch.choose().options) for batch in batches]
+        departures = float(sum((options != b.usual).sum() for b, options in chosen) / len(rows))
+        clear = float(sum(b.clear(options).sum() for b, options in chosen) / len(rows))
+    predictors, modifiers = _importances(model, batches)
+    effect = None if model.calibration.effect is None else not model.sees_no_effect
+    return Summary(
+        belief, predictors, {} if effect is False else modifiers, effect, departures, clear
+    )
+
+
+def _importances(model: Model, batches: list[Batch]) -> tuple[dict[str, float], dict[str, float]]:
+    """Shuffle each feature between histories, and see how the candidates' values move.
+
+    A predictor moves their mean. A modifier makes another one look best, at a loss.
+    """
+    search, scaler = model.search, model.search.encoder.scaler
+    names = [feature.name for feature in search.data.schema.features] + [EARLIER_ACTIONS]
+    windows, skip = (np.concatenate([getattr(b, n) for b in batches]) for n in ("windows", "skip"))
+    budget = _BUDGET * (1 if search.response is None else 10) // (len(names) * _MOST_OPTIONS)
+    rng = np.random.default_rng(search.config.seed)
+    some = rng.permutation(len(windows))[: np.clip(budget, _LEAST_ROWS, _MOST_ROWS)]
+    windows, skip = windows[some], skip[some]
+    owners, actions = _options(Batch(model, windows, skip, np.zeros(len(some), bool)))
+    firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+
+    def values(seen: Floats) -> Floats:
+        if search.response is not None:  # smoother than the cohorts, which follow them
+            advantages = search.response.advantages(seen, owners, actions).mean(axis=0)
+            return search.response.expected(seen)[owners] + advantages
+        assert model.value_sums is not None
+        weighed = search.weigh(seen, skip, owners, actions, model.n_neighbors)
+        return search.mean(weighed.hull, weighed.skip, model.value_sums)
+
+    if len(owners) == 0:
+        return {}, {}
+    actual, n_seen = values(windows), len(scaler.sources)
+    best, moves, regrets = np.maximum.reduceat(actual, firsts), [], []
+    for j in range(len(names)):
+        entries = np.zeros(windows.shape[1:], bool)
+        entries[:, :n_seen] = scaler.sources == j
+        entries[1:, n_seen:-2] = names[j] is EARLIER_ACTIONS
+        shuffled = values(np.where(entries, windows[rng.permutation(len(windows))], windows))
+        moves.append(np.mean((shuffled - actual) ** 2) / 2)
+        regrets.append(np.mean(best - actual[np.lexsort((-shuffled, owners))[firsts]]))
+    stake = np.mean(best - np.minimum.reduceat(actual, firsts))
+    return (
+        _shares(names, np.array(moves), _LEAST_VARIANCE * model.calibration.return_scale**2),
+        _shares(names, np.array(regrets), _LEAST_REGRET * stake),
+    )
+
+
+def _options(batch: Batch) -> tuple[Ints, Floats]:
+    """A few of each history's plausible candidates, evenly from the best to the worst."""
+    order, weighed = batch.rank().order, batch.weighed
+    order = order[(batch.proposal.plausible & np.isfinite(weighed.hull.residuals))[order]]
+    owners = weighed.owners[order]
+    places = np.arange(len(order)) - np.searchsorted(owners, owners)
+    kept = order[places % -(-np.bincount(owners)[owners] // _MOST_OPTIONS) == 0]
+    return weighed.owners[kept], weighed.actions[kept]
+
+
+def _shares(names: list[str], amounts: Floats, least: float) -> dict[str, float]:
+    shares = amounts / (amounts.sum() or 1.0)
+    ranked = np.argsort(-amounts, kind="stable")
+    return {
+        names[j]: float(shares[j])
+        for j in ranked
+        if amounts[j] > least and shares[j] >= _LEAST_SHARE
+    }

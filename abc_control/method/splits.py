@@ -1,0 +1,49 @@
+"""Part a log's episodes, so that what is learned from some can be checked on others."""
+
+import numpy as np
+
+from abc_control.corpus.dataset import Dataset
+from abc_control.encoder.response import N_MEMBERS
+from abc_control.solvers.arrays import Bools, Ints
+
+_LEAST_EPISODES = 5  # with fewer, stretches of rows stand in for them
+_N_STRETCHES = 20
+_MOST_TRAINED = 60_000  # rows; the response networks' batches would hardly reach any more
+
+
+def hold_out(data: Dataset, share: float, rng: np.random.Generator) -> Bools:
+    """(n_rows,) True for held-out rows. Both parts have rows with an action."""
+    units = _units(data)
+    usable = np.unique(units[data.acted])
+    return np.isin(units, rng.permutation(usable)[: max(1, round(share * len(usable)))])
+
+
+def folds_of(data: Dataset, rng: np.random.Generator) -> Ints:
+    """(n_rows,) the response networks' folds; -1 for rows that a large log can spare."""
+    units = _units(data)
+    order = rng.permutation(np.unique(units[data.acted]))
+    before = np.append(0, np.cumsum(np.bincount(units)[order])[:-1])
+    order = order[(before < _MOST_TRAINED) | (np.arange(len(order)) < N_MEMBERS)]
+    folds = np.full(units.max() + 1, -1)
+    folds[order] = np.arange(len(order)) % N_MEMBERS
+    return folds[units]
+
+
+def sample_of(rows: Bools, most: int, seed: int) -> Ints:
+    """Ascending: at most so many of the rows that are True, at random."""
+    return np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(rows))[:most])
+
+
+def own_rows(data: Dataset, rows: Ints) -> Ints:
+    """(n, 2) each row's episode, or its stretch of a log with few: what must not predict it."""
+    units = _units(data)
+    return np.column_stack(
+        [np.searchsorted(units, units[rows], side) for side in ("left", "right")]
+    )
+
+
+def _units(data: Dataset) -> Ints:
+    """(n_rows,) ascending."""
+    if len(np.unique(data.episodes[data.acted])) >= _LEAST_EPISODES:
+        return data.episodes
+    return (np.cumsum(data.acted) - 1).clip(0) * _N_STRETCHES // data.acted.sum()

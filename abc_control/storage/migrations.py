@@ -1,0 +1,43 @@
+"""Bring what earlier releases stored up to the present format."""
+
+import hashlib
+import json
+from typing import Any
+
+NOT_RECORDED = object()
+"""Stands in a recorded decision for what its format did not hold."""
+
+
+def migrate_model(manifest: dict[str, Any]) -> None:
+    """Rewrite a model's manifest in place.
+
+    A model of format 1 has the dynamics belief. Its values and its epsilon were found without usual
+    practice and without the distance to the cases, so it goes on deciding without them. Its stored
+    searches are not read.
+    """
+    if manifest["format_version"] == 1:
+        manifest["config"] = {"action_width": 0.0} | manifest["config"]
+        manifest["config"] |= {"belief": "dynamics", "usual_practice": False, "distance_weight": 0}
+        absent = {
+            "data": ("components",),
+            "cases": ("radii",),
+            "calibration": ("n_neighbors", "cohort_size", "effect", "errors"),
+            "model": ("expected", "folds"),
+        }
+        for section, keys in absent.items():
+            manifest[section] = dict.fromkeys(keys) | manifest[section]
+
+
+def migrate_decision(version: int, decision: dict[str, Any]) -> None:
+    """Rewrite the decision of a record's line in place. Format 1 listed every row of each case."""
+    if version == 1:
+        decision |= dict.fromkeys(("usual_action", "advantage", "clear"), NOT_RECORDED)
+        for case in decision["cases"]:
+            places = [[row["episode"], row["step"]] for row in case["rows"]]
+            case |= {"n_rows": len(places), "members": digest_of(places)}
+            case |= dict.fromkeys(("rows", "n_episodes", "observed", "expected"), NOT_RECORDED)
+
+
+def digest_of(places: list[list[Any]]) -> str:
+    """Sum up the episode and step of each of a case's rows."""
+    return hashlib.sha256(json.dumps(places).encode()).hexdigest()[:16]

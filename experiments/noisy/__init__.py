@@ -1,0 +1,1 @@
+"""Logs whose outcomes are noisy, and where who is treated matters more than how."""
