@@ -76,10 +76,10 @@ class ActionSpace:
 
     def decode(self, stored: Floats) -> Any:
         """Return a (width,) stored action in the user's terms, or None if it is not known."""
+        if self.labels is not None:  # neither NaN nor UNSEEN passes this test
+            return self.labels[int(stored[0])] if stored[0] >= 0 else None
         if np.isnan(stored).any():
             return None
-        if self.labels is not None:
-            return None if stored[0] == UNSEEN else self.labels[int(stored[0])]
         return float(stored[0]) if self.scalar else stored.copy()
 
 

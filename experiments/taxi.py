@@ -9,7 +9,7 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.experiments.tasks import Task
 from abc_control.method.batch import Batch
 from abc_control.method.model import Model
-from abc_control.rollouts import Actor
+from abc_control.rollouts import Actor, Histories
 from abc_control.solvers.arrays import Floats
 from abc_control.solvers.errors import require
 
@@ -55,7 +55,7 @@ def _iterated(following: Floats, rewards: Floats, ended: Floats) -> Floats:
 
 
 def q_table(data: Dataset) -> Actor:
-    """Value iteration over the moves that the log holds."""
+    """Value iteration over the moves that the log holds. In any other state it moves at random."""
     states, codes = data.observations[:, 0].astype(int), data.actions[:, 0].astype(int)
     shape, ended = (states.max() + 1, codes.max() + 1), data.last & data.terminal[data.episodes]
     tables, known = np.zeros((3, *shape)), ~data.last | ended
@@ -64,9 +64,13 @@ def q_table(data: Dataset) -> Actor:
         :, known
     ]
     best = _iterated(*tables).argmax(axis=1).astype(float)
-    return lambda histories: best[
-        histories.observations[:, -1, :1].astype(int).clip(0, len(best) - 1)
-    ]
+    rng = np.random.default_rng(0)
+
+    def act(histories: Histories) -> Floats:
+        seen = histories.observations[:, -1, :1].astype(int)
+        return np.where(seen >= 0, best[seen], rng.integers(shape[1], size=seen.shape))
+
+    return act
 
 
 def untried_support(model: Model) -> dict[str, int]:

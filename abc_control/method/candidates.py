@@ -40,8 +40,10 @@ class Proposal:
 
     @cached_property
     def plausible(self) -> Bools:
-        """(n_options,) False where the networks say that the log almost never does that."""
-        if isinstance(self.practice, Precedents):
+        """(n_options,) False where the log almost never does that in such a history."""
+        if isinstance(self.practice, Precedents) and not (
+            self.model.defers and self.model.search.data.schema.action.discrete
+        ):
             return np.ones(len(self.owners), bool)
         return self.practice.likelihoods(self.owners, self.actions) >= PLAUSIBLE
 

@@ -5,6 +5,8 @@ advantage is estimated without its own episode, and centred on what is usually d
 actions matter, the rows with larger advantages turn out better than was expected of them.
 """
 
+import math
+
 import numpy as np
 
 from abc_control.corpus.values import lambda_returns
@@ -16,9 +18,10 @@ from abc_control.method.precedents import Precedents
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.statistics import standard_error
 
-_MOST_BY_NETWORKS, _MOST_BY_CASES = 60_000, 8000  # rows
+_FIRST_ROWS, _MOST_ROWS = 8000, 60_000
+_PLAIN = 6.0  # a t statistic on the first rows that makes the rest needless
 _SOON = 0.7  # a discount under which the next few rewards count
-_N_DRAWS = 4
+_N_DRAWS, _CHUNK = 4, 1024
 _CERTAIN = 1e6  # stands in for infinity, which a manifest cannot hold
 
 
@@ -27,16 +30,25 @@ def effect_of(model: Model) -> float | None:
     search, data = model.search, model.search.data
     if not (model.defers and search.config.evidence_penalty):
         return None
-    if search.response is None:
-        rows = splits.sample_of(data.acted & _unlearned(model), _MOST_BY_CASES, search.config.seed)
-        products = _by_cases(model, rows)
+    seed = search.config.seed
+    if search.response is not None:
+        rows = splits.sample_of(data.acted, _MOST_ROWS, seed)
+        return _statistic(model, rows, _by_networks(model, search.response, rows))
+    usable = data.acted & _unlearned(model)
+    for most in (_FIRST_ROWS, _MOST_ROWS):
+        rows = splits.sample_of(usable, most, seed)
         mutual = len(rows) / data.acted.sum()  # two rows that cite each other count twice
-    else:
-        rows = splits.sample_of(data.acted, _MOST_BY_NETWORKS, search.config.seed)
-        products, mutual = _by_networks(model, search.response, rows), 0.0
-    products = np.nan_to_num(products) * model.episode_weights[data.episodes[rows], None]
-    means, errors = products.mean(axis=0), standard_error(products, data.episodes[rows])
-    errors *= np.sqrt(1 + mutual)
+        found = _statistic(model, rows, _by_cases(model, rows)) / math.sqrt(1 + mutual)
+        if found >= _PLAIN or len(rows) == usable.sum():
+            break
+    return found
+
+
+def _statistic(model: Model, rows: Ints, products: Floats) -> float:
+    """The largest t statistic of the columns' means."""
+    episodes = model.search.data.episodes[rows]
+    products = np.nan_to_num(products) * model.episode_weights[episodes, None]
+    means, errors = products.mean(axis=0), standard_error(products, episodes)
     return float(np.max(means / np.maximum(errors, np.abs(means) / _CERTAIN + 1e-300)))
 
 
@@ -98,14 +110,21 @@ def _by_cases(model: Model, rows: Ints) -> Floats:
     search, data = model.search, model.search.data
     assert model.values is not None
     assert model.value_sums is not None
-    windows = search.encoder.windows(data.observations, data.actions, data.steps).at(rows)
-    skip, rng = splits.own_rows(data, rows), np.random.default_rng(search.config.seed)
-    draws = Precedents(search, windows, skip).draws(2 * _N_DRAWS, rng)
-    actions = np.hstack([data.actions[rows, None], draws]).reshape(-1, draws.shape[2])
-    owners = np.repeat(np.arange(len(rows)), 1 + 2 * _N_DRAWS)
-    weighed = search.weigh(windows, skip, owners, actions, model.n_neighbors)
-    values = search.mean(weighed.hull, weighed.skip, model.value_sums)
-    values = np.where(np.isfinite(weighed.hull.residuals), values, np.nan).reshape(len(rows), -1)
+    every = search.encoder.windows(data.observations, data.actions, data.steps)
+    rng, sums = np.random.default_rng(search.config.seed), model.value_sums
+
+    def valued(rows: Ints, skip: Ints) -> Floats:
+        windows = every.at(rows)
+        draws = Precedents(search, windows, skip).draws(2 * _N_DRAWS, rng)
+        actions = np.hstack([data.actions[rows, None], draws]).reshape(-1, draws.shape[2])
+        owners = np.repeat(np.arange(len(rows)), 1 + 2 * _N_DRAWS)
+        weighed = search.weigh(windows, skip, owners, actions, model.n_neighbors)
+        values = search.mean(weighed.hull, weighed.skip, sums)
+        return np.where(np.isfinite(weighed.hull.residuals), values, np.nan).reshape(len(rows), -1)
+
+    n_chunks = len(rows) // _CHUNK + 1
+    chunks = (np.array_split(part, n_chunks) for part in (rows, splits.own_rows(data, rows)))
+    values = np.vstack(list(map(valued, *chunks)))
     rivals, others = np.hsplit(values[:, 1:], 2)
     scale = model.calibration.return_scale
     ranks = np.sign(np.round((values[:, :1] - rivals) / scale, 9)).mean(axis=1)

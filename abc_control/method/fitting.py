@@ -77,13 +77,30 @@ def _settled(data: Dataset, config: Config) -> str:
         return config.belief
     if data.rewards is None or dynamics_options(config):
         return "dynamics"
-    # Where states repeat exactly, equal rows already form cohorts, and keep the effects that are
-    # particular to one state. Small networks miss those.
-    seen = np.column_stack(
-        [np.nan_to_num(data.observations, nan=np.inf) + 0.0, np.zeros(len(data))]
-    )
-    counts = np.unique(seen.view(np.dtype((np.void, seen[0].nbytes))), return_counts=True)[1]
-    return "dynamics" if 2 * counts[counts >= _REPEATS].sum() > len(data) else "auto"
+    return "dynamics" if _repeats_exactly(data, data.rewards) else "auto"
+
+
+def _repeats_exactly(data: Dataset, rewards: Floats) -> bool:
+    """Whether most rows' states recur often, or their steps recur and never turn out otherwise.
+
+    Equal rows then form cohorts by themselves, or need none. They keep the effects that are
+    particular to one state, which small networks miss.
+    """
+    states = _codes(data.observations)
+    if np.mean(np.bincount(states)[states] >= _REPEATS) > 0.5:
+        return True
+    known = data.acted & (~data.last | data.terminal[data.episodes])
+    steps = _codes(np.column_stack([states, data.actions])[known])
+    outcomes = np.column_stack([rewards, np.where(data.last, -1, np.roll(states, -1))])[known]
+    recur = np.sum(np.bincount(steps)[steps] > 1) > len(data) / 2
+    return bool(recur and _codes(np.column_stack([steps, outcomes])).max() == steps.max())
+
+
+def _codes(rows: Floats) -> Ints:
+    """(n,) from 0, equal for equal rows."""
+    rows = np.column_stack([np.nan_to_num(rows, nan=np.inf) + 0.0, np.zeros(len(rows))])
+    whole = np.ascontiguousarray(rows).view(np.dtype((np.void, rows.shape[1] * rows.itemsize)))
+    return np.unique(whole[:, 0], return_inverse=True)[1]
 
 
 def _encoded(data: Dataset, held_out: Bools, config: Config, progress: bool | None) -> EncodedRows:

@@ -15,7 +15,7 @@ from abc_control.solvers.arrays import Bools, Floats, Ints
 
 _COST_PER_NOISE = 50.0
 _MOST_PENALTY = 5.0
-SURE_EFFECT = 2.5
+SURE_EFFECT = 3.0
 """The t statistic from which a log shows that its actions have an effect."""
 
 

@@ -32,7 +32,7 @@ class Precedents:
     def usual(self) -> Floats:
         """(n, width) the action that was taken most, or the centre of a cluster of them."""
         if self._labels is not None:
-            return self._votes(N_PRECEDENTS).argmax(axis=1)[:, None].astype(float)
+            return self._tally.argmax(axis=1)[:, None].astype(float)
         given = self._rows, self._nearest(N_PRECEDENTS)[2], self._search.encoder.scaler.action_scale
         return _modes(*map(np.ascontiguousarray, given))
 
@@ -57,6 +57,11 @@ class Precedents:
         owners, turns = np.nonzero(picks >= 0)
         return owners, actions[owners, picks[owners, turns]]
 
+    def likelihoods(self, owners: Ints, actions: Floats) -> Floats:
+        """(n_options,) each discrete action's votes, as a share of the usual one's."""
+        most = np.maximum(self._tally.max(axis=1), np.finfo(float).tiny)
+        return self._tally[owners, actions[:, 0].astype(int)] / most[owners]
+
     def draws(self, n: int, rng: np.random.Generator) -> Floats:
         """(n_histories, n, width) actions of the nearest rows, at random and the nearer oftener."""
         _, distances, actions = self._nearest(N_PRECEDENTS)
@@ -75,6 +80,10 @@ class Precedents:
         widths = self._search.action_width * self._search.encoder.scaler.action_scale
         given = found >= 0, taken, owners, actions, widths
         return np.maximum(_alike(*map(np.ascontiguousarray, given)), 1.0)
+
+    @cached_property
+    def _tally(self) -> Floats:
+        return self._votes(N_PRECEDENTS)
 
     @cached_property
     def _rows(self) -> Floats:

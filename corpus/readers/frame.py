@@ -30,8 +30,8 @@ def read_frame(frame: pd.DataFrame, request: Request) -> Table:
         frame = frame.reset_index([levels[position] for position in asked])
     names: list[str] = []
     columns = {}
-    for position, title in enumerate(frame.columns):
-        name, series = clean(str(title)), frame.iloc[:, position]
+    for title, series in frame.items():
+        name = clean(str(title))
         if not request.needs(name) and (not request.select([name]) or _is_nested(series)):
             names.append(name)
             continue
@@ -46,7 +46,9 @@ def read_frame(frame: pd.DataFrame, request: Request) -> Table:
 
 
 def _is_nested(series: pd.Series) -> bool:
-    filled = series.dropna() if series.dtype.kind == "O" else series.iloc[:0]
+    if series.dtype.kind != "O" or series.dtype.type is str:
+        return False
+    filled = series.dropna()
     return not filled.empty and isinstance(filled.iloc[0], list | np.ndarray | dict)
 
 

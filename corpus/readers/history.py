@@ -45,6 +45,8 @@ def _read_observations(observations: Any, features: tuple[Feature, ...]) -> Floa
         observations = [_by_name(row, features) for row in observations]
     elif isinstance(observations, list) and any(isinstance(row, tuple) for row in observations):
         observations = [[cell for _, cell in flatten_record(row)] for row in observations]
+    if isinstance(observations, list) and (exact := _as_logged(observations, features)):
+        return np.array(exact, float)
     array = _as_array(observations, "observations")
     if not features and array.size == 0:  # [] is one step at which nothing was seen
         return np.empty((len(array) if array.ndim > 1 else 1, 0))
@@ -64,6 +66,21 @@ def _read_observations(observations: Any, features: tuple[Feature, ...]) -> Floa
         return array.astype(np.float64, order="C")
     columns = _columns(array, [feature.name for feature in features], "observations")
     return match_features(columns, features, np.arange(len(array)))
+
+
+def _as_logged(rows: list[Any], features: tuple[Feature, ...]) -> list[list[float]] | None:
+    """Stored rows, if all cells are plain numbers or labels as logged. Those need no parsing."""
+    if not all(isinstance(row, list) and len(row) == len(features) for row in rows):
+        return None
+    stored = [row.copy() for row in rows]
+    for place, feature in enumerate(features):
+        for row in stored:
+            cell = row[place]
+            if feature.labels is not None and type(cell) is str and cell in feature.labels:
+                row[place] = feature.labels.index(cell)
+            elif feature.labels is not None or type(cell) not in (int, float) or abs(cell) > 1e300:
+                return None
+    return stored
 
 
 def _by_name(row: Any, features: tuple[Feature, ...]) -> Any:
