@@ -72,9 +72,17 @@ class Steps:
         encoder = model.search.encoder
         cutter = encoder.windows(log.observations, log.actions, log.steps)
         taken = encoder.beliefs_with(cutter.at(rows), rows, log.actions)
-        windows = np.concatenate([cutter.at(rows), encoder.next_windows(log, cutter, cut)])
-        strange = np.append(_strange(model, log), np.zeros(len(cut), bool))
-        advice, supported = _advise(model, windows, strange, epsilon, quantile, progress)
+        windows = cutter.at(rows)
+        advice, supported = _advise(
+            model, windows, _strange(model, log), epsilon, quantile, progress
+        )
+        if len(cut):
+            # What follows a timeout may be predicted, and so like no logged step. Under a threshold
+            # it would get usual practice, where the real one would not.
+            later = encoder.next_windows(log, cutter, cut)
+            more = _advise(model, later, np.zeros(len(cut), bool), np.inf, None, False)
+            windows, advice = np.concatenate([windows, later]), np.vstack([advice, more[0]])
+            supported = np.append(supported, more[1])
         situations = encoder.beliefs(windows)
         return cls(
             log=log,

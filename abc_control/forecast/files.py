@@ -72,7 +72,8 @@ def save_fitted(fitted: Fitted, path: str | PathLike[str]) -> None:
         "answers": {} if isinstance(subject, Ours) else _answers(subject, probes, fitted.settings),
     }
     arrays = {f"{name}/{k}": v for name, section in sections.items() for k, v in section.items()}
-    write_archive(path, manifest, arrays)
+    # The archive's own number follows the model's format, none of which a forecaster uses.
+    write_archive(path, {"format_version": 1} | manifest, arrays)
 
 
 def load_fitted(path: str | PathLike[str], controller: Any, simulator: Any) -> Fitted:

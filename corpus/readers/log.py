@@ -103,10 +103,10 @@ def interpret(table: Table, columns: Columns, action_type: ActionType | None = N
 
 
 def _seems_independent(data: Dataset) -> bool:
-    """Whether a log of one episode has no number that tells anything of the next row's."""
-    if data.n_episodes > 1 or len(data) < _LEAST_JUDGED:
+    """Whether a log has rewards and one episode, and no number foretells any of the next row."""
+    if data.rewards is None or data.n_episodes > 1 or len(data) < _LEAST_JUDGED:
         return False
-    parts = [data.observations, data.actions] + ([] if data.rewards is None else [data.rewards])
+    parts = data.observations, data.actions, data.rewards
     rows = np.column_stack([part[:_MOST_JUDGED] for part in parts])[:, -_MOST_COLUMNS:]
     rows = rows[:, ~(np.diff(rows, axis=0) > 0).all(axis=0)]  # a running number tells nothing
     rows = np.nan_to_num(rows - np.ma.masked_invalid(rows).mean(axis=0).filled(0.0))

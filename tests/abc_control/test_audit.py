@@ -9,7 +9,9 @@ import wards
 
 from abc_control import Controller, Dataset, InputError
 from abc_control.experiments.ward import generate_log
-from toy_logs import TABLE, drift, drift_arrays, histories
+from toy_logs import TABLE, drift, drift_arrays, histories, table_controller
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture
@@ -32,7 +34,9 @@ def test_a_record_holds_the_fingerprint_the_inputs_and_the_cases(cli, recorded):
     assert (entry["episode"], entry["step"]) == (2, len(rows) - 1)
     assert [seen["spo2"] for seen in entry["inputs"]["observations"]] == rows.spo2.tolist()[-2:]
     assert entry["inputs"]["actions"] == rows.oxygen.tolist()[-2:-1]
-    assert entry["decision"]["cases"] == decision.to_dict()["cases"]
+    for kept, case in zip(entry["decision"]["cases"], decision.to_dict()["cases"], strict=True):
+        del kept["members"], case["ranges"]
+        assert kept == case
     assert cli("replay", *recorded) == (0, "Replayed 5 decisions: none differed.\n", "")
 
 
@@ -41,13 +45,15 @@ def test_a_record_holds_the_fingerprint_the_inputs_and_the_cases(cli, recorded):
     [
         (lambda e: e["decision"].update(action="other"), "action was 'other' and is now"),
         (lambda e: e["decision"].update(value=99.0), "value was 99 and is now"),
-        (lambda e: e["decision"]["cases"][0]["rows"][0].update(step=999), "cites other rows"),
+        (lambda e: e["decision"]["cases"][0]["rows"][0].update(step=999), "cases differ"),
+        (lambda e: e["decision"]["cases"][0].update(members="0"), "cites other rows"),
+        (lambda e: e["decision"].update(usual_action="other"), "usual_action was 'other'"),
         (lambda e: e["decision"]["cases"][0].update(weight=2), "cases differ"),
         (lambda e: e["inputs"]["observations"][-1].update(spo2=80), "residual was"),
         (lambda e: e["inputs"]["observations"][-1].pop("spo2"), "lacks the feature 'spo2'"),
         (lambda e: e.update(model="0" * 64), "another model, 0000000000000000, though"),
         (lambda e: e.update(inputs=3), "damaged"),
-        (lambda e: e.update(abc_control_record=2), "upgrade"),
+        (lambda e: e.update(abc_control_record=3), "upgrade"),
     ],
 )
 def test_replay_names_the_one_line_that_differs(cli, recorded, alter, named):
@@ -119,9 +125,29 @@ def test_the_fingerprint_survives_saving_and_follows_every_edit(tmp_path):
     assert len({one.fingerprint for one in (controller, *others)}) == 4
 
 
-def test_the_fingerprint_of_a_released_model_never_changes():
-    controller = Controller.load(Path(__file__).parents[1] / "fixtures" / "format-1.abc")
-    assert controller.fingerprint[:16] == "ee5d87ae4e28a1d8"
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_record_of_each_format_replays_with_its_own_model(version, tmp_path):
+    model, record = FIXTURES / f"format-{version}.abc", FIXTURES / f"record-{version}.jsonl"
+    controller, lines = Controller.load(model), entries(record)
+    assert {line["abc_control_record"] for line in lines} == {version}
+    assert [result.differences for result in controller.replay(record)] == [()] * len(lines)
+    controller.save(tmp_path / "again.abc")
+    assert Controller.load(tmp_path / "again.abc").fingerprint == lines[0]["model"]
+
+
+def test_a_changed_row_is_noticed_in_a_record_of_format_1(tmp_path):
+    line = entries(FIXTURES / "record-1.jsonl")[0]
+    line["decision"]["cases"][0]["rows"][-1]["step"] += 1
+    (tmp_path / "r.jsonl").write_text(json.dumps(line))
+    (result,) = Controller.load(FIXTURES / "format-1.abc").replay(tmp_path / "r.jsonl")
+    assert result.differences == ("it cites other rows",)
+
+
+def test_a_line_does_not_grow_with_the_log(tmp_path):
+    for n in (10, 5000):
+        episodes = [[(0, "a", 1.0)], [(0, "b", 0.0)]] * n
+        table_controller(episodes).decide([0]).record(tmp_path / f"{n}.jsonl")
+    assert (tmp_path / "5000.jsonl").stat().st_size < (tmp_path / "10.jsonl").stat().st_size + 50
 
 
 def test_only_a_record_is_appended_to_or_replayed(cli, recorded, tmp_path):

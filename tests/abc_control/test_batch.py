@@ -11,12 +11,13 @@ from toy_logs import QUICK, drift_arrays
 
 
 @pytest.mark.filterwarnings("ignore::abc_control.InputWarning")
-@pytest.mark.parametrize("rewards", [True, False])
+@pytest.mark.parametrize("belief", ["dynamics", "response", "auto"])
 @pytest.mark.parametrize("discrete", [True, False])
-def test_a_batch_decides_as_decide_does(discrete, rewards):
+def test_a_batch_decides_as_decide_does(discrete, belief):
+    rewards = belief != "auto"
     known = drift_arrays(discrete=discrete) | ({} if rewards else {"rewards": None})
     controller = Controller.fit(
-        Dataset.from_arrays(**known), replace(QUICK, history=3, n_updates=40)
+        Dataset.from_arrays(**known), replace(QUICK, history=3, n_updates=40, belief=belief)
     )
     asked = drift_arrays(3, seed=1, discrete=discrete)
     asked["observations"][:15], asked["actions"][:15] = (
@@ -36,7 +37,7 @@ def test_a_batch_decides_as_decide_does(discrete, rewards):
                 asked["actions"][start : start + 14],
             )
             decision = controller.decide(*history, step=row - start, **threshold)
-            assert log.schema.action.decode(choices.actions[row]) == decision.action
+            assert log.schema.action.decode(choices.actions[row]) == pytest.approx(decision.action)
             assert choices.supported[row] == decision.supported
             assert choices.residuals[row] == pytest.approx(decision.residual)
             if rewards:

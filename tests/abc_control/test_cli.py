@@ -6,6 +6,7 @@ import sys
 from collections import defaultdict
 from dataclasses import replace
 
+import ladder
 import pandas as pd
 import pytest
 
@@ -39,7 +40,7 @@ def ward(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ward")
     generate_log(60).to_csv(folder / "ward.csv", index=False)
     data = Dataset.read(folder / "ward.csv", **WARD)
-    Controller.fit(data, replace(QUICK, history=2)).save(folder / "ward.abc")
+    Controller.fit(data, replace(QUICK, history=2, belief="response")).save(folder / "ward.abc")
     return folder / "ward.abc", folder / "ward.csv"
 
 
@@ -79,11 +80,16 @@ def test_explain_shows_each_case_beside_the_present_and_what_followed(cli, ward,
     assert (status, errors) == (0, "")
 
     def cells(label):
-        return re.search(rf"^  {re.escape(label)}  +(.*)$", text, re.M)[1].split()
+        return re.findall(rf"^  {re.escape(label)}  +(.*)$", text, re.M)[-1].split()
 
     rows = [int(line) - 2 for line in cells("ward.csv line")]
-    for row, case in zip(rows, decision["cases"], strict=True):
-        assert row + 2 in [cited["line"] for cited in case["rows"]]
+    nearest = [cited["line"] - 2 for case in decision["cases"] for cited in case["rows"][:2]]
+    assert rows == nearest
+    for label, key in (("steps", "n_rows"), ("from episodes", "n_episodes")):
+        assert cells(label) == [str(case[key]) for case in decision["cases"]]
+    for key in ("observed", "expected"):
+        shown = cells(key)[-len(decision["cases"]) :]
+        assert shown == [f"{case[key]:.4g}" for case in decision["cases"]]
     assert cells("weight") == [f"{case['weight']:.3f}" for case in decision["cases"]]
     present = frame.query("stay == 2 and hour == 3").index[0]
     assert cells("spo2") == [str(frame.spo2[row]) for row in [present, *rows]]
@@ -93,13 +99,17 @@ def test_explain_shows_each_case_beside_the_present_and_what_followed(cli, ward,
     assert "left out of the evidence" in text
 
 
-def test_the_reason_that_the_runner_up_lost_follows_the_threshold(cli, ward):
+def test_the_reason_that_the_runner_up_lost_follows_the_threshold(cli, tmp_path):
+    ladder.controller().save(tmp_path / "m.abc")
+    (tmp_path / "now.csv").write_text("x0,action\n0.1,\n")
+
     def reason(*threshold):
-        return " ".join(cli("explain", *ward, "--episode", 2, *threshold)[1].split())
+        command = "explain", tmp_path / "m.abc", tmp_path / "now.csv", "--episode", 0, *threshold
+        return " ".join(cli(*command)[1].split())
 
     assert "lost because it scores" in reason("--epsilon", 1e9)
-    assert "is outside the quantile" in reason("--quantile", 0.5)
-    assert "no runner-up" in reason("--forbid", "ON")
+    assert "is outside the quantile" in reason("--quantile", 0.3)
+    assert "no runner-up" in reason("--forbid", "1,2")
 
 
 def test_decide_agrees_with_python_and_ignores_the_last_action(cli, ward, tmp_path):

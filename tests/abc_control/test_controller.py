@@ -12,11 +12,13 @@ from abc_control import Config, Controller, Dataset, InputError, InputWarning
 from toy_logs import QUICK, TABLE, drift, drift_arrays, histories, table_controller
 
 KINDS = [("mlp", False), ("mlp", True), ("gru", False), ("identity", False), ("identity", True)]
+KINDS += [("response", False), ("response", True)]
 
 
 @cache
 def fitted(encoder="mlp", discrete=False, **options):
-    config = replace(QUICK, encoder=encoder, history=2 if encoder == "gru" else 1, **options)
+    options["belief" if encoder == "response" else "encoder"] = encoder
+    config = replace(QUICK, history=2 if encoder == "gru" else 1, **options)
     return Controller.fit(drift(discrete=discrete, n_episodes=120), config)
 
 
@@ -33,13 +35,30 @@ def test_decisions_are_faithful_to_their_cases(encoder, discrete):
             penalties = candidate.residual_penalty + candidate.evidence_penalty
             assert candidate.score == pytest.approx(candidate.value - penalties)
             assert candidate.supported == (candidate.residual <= controller.epsilon)
+            assert len(cases) <= controller.config.belief_dim + 1
             assert not discrete or {r.action for c in cases for r in c.rows} == {candidate.action}
+        usual = decision.versus(decision.usual_action)
+        assert decision.advantage.value == pytest.approx(decision.value - usual.value)
+        assert decision.clear == (decision.advantage.low > 0)
+        if decision.action != decision.usual_action:
+            assert decision.supported
+            assert decision.score > usual.score
+            assert decision.value > usual.value
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+def test_without_usual_practice_the_best_supported_score_wins_or_else_the_least_residual(discrete):
+    controller, seen = fitted("identity", discrete, usual_practice=False), set()
+    for history in [*histories(discrete=discrete), ([9.0, 0.5],)]:
+        decision = controller.decide(*history)
         passing = [candidate.score for candidate in decision.candidates if candidate.supported]
-        assert decision.supported == bool(passing)
+        assert (decision.supported, decision.usual_action) == (bool(passing), None)
         if passing:
             assert decision.score == max(passing)
         else:
             assert decision.residual == min(c.residual for c in decision.candidates)
+        seen.add(decision.supported)
+    assert seen == {True, False}
 
 
 @pytest.mark.parametrize(("encoder", "discrete"), KINDS)
@@ -62,19 +81,21 @@ def test_cited_rows_are_the_logged_ones():
         assert (row.steps_left, row.terminated, row.line) == (14 - row.step, False, None)
         if row.steps_left:
             assert row.next_observation["x0"] == log["observations"][index + 1, 0]
-    assert {candidate.action for candidate in decision.candidates} <= set(log["actions"])
+    proposed = {candidate.action for candidate in decision.candidates}
+    assert proposed - set(log["actions"]) <= {decision.usual_action}
     assert len({candidate.action for candidate in decision.candidates}) == 16
 
 
 @pytest.mark.parametrize("factor", [1e-6, 3.7, 1e9])
+@pytest.mark.parametrize("encoder", ["mlp", "response"])
 @pytest.mark.parametrize("discrete", [False, True])
-def test_rescaling_the_rewards_changes_no_decision(factor, discrete):
-    log = drift_arrays(n_episodes=120, discrete=discrete)
+def test_rescaling_the_rewards_changes_no_decision(factor, encoder, discrete):
+    log, plain = drift_arrays(n_episodes=120, discrete=discrete), fitted(encoder, discrete)
     scaled = Controller.fit(
-        Dataset.from_arrays(**log | {"rewards": factor * log["rewards"]}), QUICK
+        Dataset.from_arrays(**log | {"rewards": factor * log["rewards"]}), plain.config
     )
     for history in histories(discrete=discrete):
-        before, after = fitted("mlp", discrete).decide(*history), scaled.decide(*history)
+        before, after = plain.decide(*history), scaled.decide(*history)
         assert (after.action, after.supported) == (before.action, before.supported)
         assert after.score == pytest.approx(factor * before.score, rel=1e-6)
 
@@ -113,10 +134,10 @@ def test_a_fitted_threshold_stays_in_force():
     assert sum(candidate.supported for candidate in decision.candidates) == 8
 
 
-def test_with_no_support_the_least_residual_action_is_carried():
+def test_with_no_support_usual_practice_is_carried():
     decision = fitted().decide([9.0, 0.5])
     assert (decision.supported, decision.unfamiliar) == (False, ())
-    assert decision.residual == min(candidate.residual for candidate in decision.candidates)
+    assert decision.action == decision.usual_action
     assert decision.cases
 
 

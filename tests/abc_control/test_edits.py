@@ -198,11 +198,12 @@ def test_the_command_makes_all_its_edits_and_reports_what_changed(cli, tmp_path)
     assert result["changes"] == wards.controller().compare(new).to_dict()["changes"] != []
     text = cli(*command)[1]
     assert f"{len(result['changes'])} of {result['n_compared']:,} decisions changed" in text
-    assert "still seen the dropped rows" in text
+    assert "the encoder was fitted again" in text  # for the new reward
+    assert "still seen the dropped rows" in cli(*command[:-2])[1]
 
 
 def test_every_episode_can_be_replaced_at_once(cli, tmp_path):
-    model, log = wards.files(tmp_path)
+    model, log = wards.files(tmp_path, "dynamics")
     command = "edit", model, "--out", model, "--drop-where", "stay > 0", "--add", log, "--json"
     assert json.loads(cli(*command)[1])["changes"] == []
 

@@ -5,14 +5,19 @@ import os
 import subprocess
 import sys
 import zipfile
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from abc_control import Controller, Dataset, InputError
+from abc_control import Config, Controller, Dataset, InputError
+from abc_control.corpus.cases import Cases
+from abc_control.encoder.model import Encoder
+from abc_control.encoder.scaler import Scaler
+from abc_control.method.model import Calibration, Model
 from abc_control.storage import archive
+from abc_control.storage.model_file import KEYS
 from toy_logs import QUICK, drift, drift_arrays, histories
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -38,11 +43,15 @@ def saved(controller, tmp_path):
 
 @pytest.mark.parametrize(
     ("encoder", "discrete", "rewards"),
-    [("mlp", False, True), ("gru", True, True), ("identity", False, False), ("mlp", True, False)],
+    [
+        *[("mlp", False, True), ("gru", True, True), ("identity", False, False)],
+        *[("mlp", True, False), (None, False, True), (None, True, True)],
+    ],
 )
 def test_a_new_process_decides_identically_without_torch(tmp_path, encoder, discrete, rewards):
     log = drift_arrays(discrete=discrete) | ({} if rewards else {"rewards": None})
-    config = replace(QUICK, encoder=encoder, history=3, n_updates=60, candidates="uniform")
+    options = {"encoder": encoder, "candidates": "uniform"} if encoder else {"belief": "response"}
+    config = replace(QUICK, history=3, n_updates=60, **options)
     controller = Controller.fit(Dataset.from_arrays(**log), config)
     controller.save(tmp_path / "m.abc")
     asked = [[part.tolist() for part in history] for history in histories(discrete=discrete)]
@@ -57,9 +66,18 @@ def test_loading_and_saving_again_gives_the_same_bytes(saved, tmp_path):
     assert (tmp_path / "again.abc").read_bytes() == saved.read_bytes()
 
 
-def test_a_model_of_format_1_opens_whole():
-    controller = Controller.load(FIXTURES / "format-1.abc")
-    recorded = json.loads((FIXTURES / "format-1.json").read_text())
+def test_the_format_names_every_field_that_a_model_has():
+    kinds = {"config": Config, "data": Dataset, "scaler": Scaler, "encoder": Encoder}
+    kinds |= {"cases": Cases, "calibration": Calibration, "model": Model}
+    apart = {"schema", "scaler", "weights", "search", "calibration"}
+    names = {key: {f.name for f in fields(kind)} - apart for key, kind in kinds.items()}
+    assert {section: set(keys) for section, keys in KEYS.items()} == names
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_of_each_format_opens_whole(version):
+    controller = Controller.load(FIXTURES / f"format-{version}.abc")
+    recorded = json.loads((FIXTURES / f"format-{version}.json").read_text())
     decision = controller.decide(recorded["observations"], recorded["actions"])
     assert (controller.history, controller.config.seed) == (2, 7)
     assert controller.epsilon == recorded["epsilon"]

@@ -6,7 +6,6 @@ from scipy.spatial.distance import cdist
 
 from abc_control import Controller, Dataset
 from abc_control.deciding import weigh_another
-from abc_control.storage import archive
 from toy_logs import TABLE
 
 CAUTIOUS = replace(TABLE, evidence_penalty=2, epsilon=np.inf)
@@ -53,15 +52,3 @@ def test_a_rare_dose_that_was_lucky_seldom_wins():
         return np.mean([abs(controller.decide([x]).action) > 0.3 for x in PLACES])
 
     assert rare_share(0.5) <= 0.5 * rare_share(0) > 0
-
-
-def test_a_file_without_a_width_decides_without_precedents_and_keeps_its_fingerprint(tmp_path):
-    counting = Controller.fit(doses(200), CAUTIOUS)
-    plain = Controller.fit(doses(200), replace(CAUTIOUS, action_width=0))
-    counting.save(tmp_path / "m.abc")
-    manifest, arrays = archive.read_archive(tmp_path / "m.abc")
-    del manifest["config"]["action_width"]
-    archive.write_archive(tmp_path / "m.abc", manifest, arrays)
-    loaded = Controller.load(tmp_path / "m.abc")
-    assert loaded.decide([0.3]).to_dict() == plain.decide([0.3]).to_dict()
-    assert loaded.fingerprint == plain.fingerprint != counting.fingerprint

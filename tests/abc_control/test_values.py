@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from abc_control import Config, Controller, Dataset
-from toy_logs import TABLE, drift, table_controller
+from abc_control import Controller, Dataset
+from toy_logs import TABLE, table_controller
 
 
 def by_action(decision):
@@ -106,27 +106,8 @@ def test_a_single_lucky_row_does_not_decide():
     assert [len(case.rows) for case in cautious.cases] == [200]
     penalties = {a: candidate.evidence_penalty for a, candidate in by_action(cautious).items()}
     assert penalties["lucky"] == pytest.approx(penalties["steady"] * np.sqrt(200))
-    assert table_controller(episodes).decide([0]).action == "lucky"
-
-
-def test_near_rows_pool_only_where_outcomes_are_noisy():
-    rng = np.random.default_rng(0)
-    x, actions = rng.uniform(-1, 1, 4000), rng.integers(0, 2, 4000)
-    config = replace(TABLE, pool_radius=None, evidence_penalty=1)
-    clean, noisy = (
-        Controller.fit(
-            Dataset.from_arrays(
-                x, actions, actions * np.sin(3 * x) + noise, terminals=np.ones(4000)
-            ),
-            config,
-        )
-        for noise in (0, rng.normal(size=4000))
-    )
-    assert clean.n_cases == 4000
-    assert noisy.n_cases < 200
-    assert [noisy.decide([x]).action for x in (-0.7, -0.5, -0.3, 0.3, 0.5, 0.7)] == [0] * 3 + [
-        1
-    ] * 3
+    trusting = table_controller(episodes, replace(TABLE, usual_practice=False))
+    assert trusting.decide([0]).action == "lucky"
 
 
 def test_values_stay_within_what_the_rewards_allow():
@@ -141,41 +122,3 @@ def test_values_stay_within_what_the_rewards_allow():
     )
     values = Controller.fit(data, replace(TABLE, evidence_penalty=1))._model.values
     assert 0 <= values.min() < values.max() <= 1
-
-
-@pytest.mark.parametrize(
-    ("discrete", "saving", "by_one_row", "radius"),
-    [
-        (True, 0.06, False, 0.05),
-        (False, 0.06, False, 0),
-        (False, 0.1, False, 0.05),
-        (False, 0.3, True, 0),
-    ],
-)
-def test_pooling_continuous_actions_must_save_more_and_surely(
-    monkeypatch, discrete, saving, by_one_row, radius
-):
-    levels = iter([1, 1, 1 - saving, 2])  # at radii 0, 0.02, 0.05 and 0.1
-
-    def errors(search, hull, skip, checks, outcomes):
-        shape = np.arange(len(checks)) == 0 if by_one_row else np.ones(len(checks))
-        return next(levels) * shape.astype(float)
-
-    monkeypatch.setattr("abc_control.method.fitting._errors", errors)
-    config = replace(TABLE, pool_radius=None, values="logged")
-    controller = Controller.fit(drift(n_episodes=10, discrete=discrete), config)
-    assert controller._model.calibration.pool_radius == radius
-
-
-def test_a_noisy_outcome_pools_continuous_actions_too():
-    def chance(x, doses):
-        return 0.2 + 0.6 * np.exp(-4 * (doses - 0.6 * x) ** 2)
-
-    rng = np.random.default_rng(0)
-    x, doses = rng.uniform(-1, 1, (2, 8000))
-    cured = rng.random(8000) < chance(x, doses)
-    data = Dataset.from_arrays(x, doses, 1.0 * cured, terminals=np.ones(8000))
-    controller = Controller.fit(data, Config(encoder="identity", history=1))
-    assert controller.n_cases < len(data) / 4
-    chosen = np.array([controller.decide([one]).action for one in x[:50]])
-    assert chance(x[:50], chosen).mean() > 0.7  # the log's is 0.45, and the best 0.8

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from abc_control.corpus.cases import Cases
+from abc_control.solvers.hull import Hull
 
 
 def pool(beliefs, groups=None, counts=None, radius=0.0):
@@ -47,3 +48,19 @@ def test_a_case_is_out_of_reach_only_when_all_its_rows_are_skipped():
         cases.decompose(query, group, np.array([[0, stop]]), 8).residuals[0] for stop in range(5)
     ]
     assert residuals == [0, 0, 0, 3, np.inf]
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_standard_error_of_a_difference_of_blends_is_its_spread_over_fresh_outcomes(shared):
+    rng, sizes, spreads = np.random.default_rng(0), [40, 160, 90], np.array([1.0, 3.0, 0.5])
+    owners = np.repeat(np.arange(3), sizes)
+    cases, skip = pool(owners), np.zeros((2, 2), np.int64)
+    support = np.array([[0, 1], [1 if shared else 2, -1]])
+    hull = Hull(support, np.array([[0.3, 0.7], [1.0, 0.0]]), np.zeros(2), np.zeros(2))
+    differences, errors = [], []
+    for _ in range(1000):
+        values = 5 + spreads[owners] * rng.normal(size=len(owners))
+        sums = cases.running_sums(values), cases.running_sums(values**2)
+        differences.append(np.diff(cases.blend(hull, skip, sums[0])))
+        errors.append(cases.standard_errors(hull, skip, np.array([1, 1]), *sums, 2.0))
+    assert np.mean(errors, axis=0) == pytest.approx([np.std(differences), 0], rel=0.07)

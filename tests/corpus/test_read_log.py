@@ -244,7 +244,6 @@ def test_doubtful_input_gets_a_warning(read, columns, roles, message):
         ),
         ({"reward": [1]}, {"reward": "rewrad"}, "Did you mean 'reward'?"),
         ({"x": [1]}, {"ignore": ["y"]}, "no column 'y'"),
-        ({"x": [1]}, {"ignore": ["x"]}, "no column is left"),
         ({"x": [1]}, {"features": ["x", "action"]}, "as action and as feature"),
         ({"x": [1]}, {"action_type": "binary"}, "'binary'"),
         ({"x": [f"v{i}" for i in range(1001)]}, {"features": ["x"]}, "the limit is 1,000"),

@@ -12,6 +12,8 @@ FIGURES = {
     "harder": {"returns"},
     "epsilon": {"grids", "paths", "hazard"},
     "hull": {"hull"},
+    "noisy": set(),
+    "exact": set(),
 }
 
 

@@ -1,4 +1,4 @@
-"""One small ward model, fitted once for all the tests that read it."""
+"""A small ward model of each belief, fitted once for all the tests that read it."""
 
 from dataclasses import replace
 from functools import cache
@@ -24,17 +24,22 @@ def frame():
 
 
 @cache
-def controller():
+def _fitted(belief):
     data = Dataset.read(frame(), **COLUMNS, ignore=["site"])
-    return Controller.fit(data, replace(QUICK, history=2))
+    pooled = {"pool_radius": 0.2, "evidence_penalty": 0} if belief == "dynamics" else {}
+    return Controller.fit(data, replace(QUICK, history=2, belief=belief, **pooled))
 
 
-def decision(stay=2, step=6, **options):
-    return controller().decide(frame().query(f"stay == {stay}"), step=step, **options)
+def controller(belief="response"):
+    return _fitted(belief)
 
 
-def files(folder):
+def decision(stay=2, step=6, belief="response", **options):
+    return controller(belief).decide(frame().query(f"stay == {stay}"), step=step, **options)
+
+
+def files(folder, belief="response"):
     """Write the model and its log, and return their paths."""
-    controller().save(folder / "ward.abc")
+    controller(belief).save(folder / "ward.abc")
     frame().to_csv(folder / "ward.csv", index=False)
     return folder / "ward.abc", folder / "ward.csv"

@@ -211,8 +211,18 @@ def test_a_column_of_probabilities_is_found_and_read_as_the_log_shows(controller
     assert "do not fit" in " ".join(controller.evaluate(frame, probability="chance").notes)
 
 
+def test_response_networks_forget_the_episodes_that_judge_them():
+    frame, model = wards.frame(), wards.controller()._model
+    held = frame.stay.isin(frame.stay[model.held_out])
+    fresh = Controller.fit(
+        Dataset.read(frame[~held], **wards.COLUMNS, ignore=["site"]), model.search.config
+    )
+    result = wards.controller().evaluate(frame)
+    assert replace(result, notes=()) == replace(fresh.evaluate(frame[held]), notes=())
+
+
 def test_episodes_that_trained_the_model_are_left_out_and_the_others_leave_the_model():
-    controller, frame = wards.controller(), wards.frame()
+    controller, frame = wards.controller("dynamics"), wards.frame()
     model = controller._model
     held = [
         model.search.data.episode_ids[e]

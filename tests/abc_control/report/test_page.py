@@ -35,7 +35,9 @@ def pushes():
 
 
 def test_each_case_shows_its_weight_its_rows_and_what_the_log_says_followed():
-    frame, decision = wards.frame(), wards.decision()
+    controller = Controller.fit(wards.controller()._model.search.data, replace(TABLE, history=2))
+    frame = wards.frame()
+    decision = controller.decide(frame.query("stay == 2"), step=6)
     page = decision.to_html()
     cards = words(page, "cases").split(" Source row")
     assert len(cards) == len(decision.cases) + 1
@@ -49,9 +51,22 @@ def test_each_case_shows_its_weight_its_rows_and_what_the_log_says_followed():
         assert f"{round(rest.reward.sum(), 6) + 0:.4g} summed to the end" in card
         assert f"estimated value ≈ {case.value:.3g}" in card
         assert case.weight < 0.01 or case.weight > 0.99 or f"weight {case.weight:.0%}" in card
-    residuals = wards.controller()._model.calibration.residuals
+    residuals = controller._model.calibration.residuals
     assert f"of {len(residuals)} ordinary logged steps" in words(page)
-    assert page == wards.decision().to_html()
+    assert wards.decision().to_html() == wards.decision().to_html()
+
+
+def test_a_cohort_shows_its_size_its_range_its_outcome_and_its_nearest_rows():
+    frame, decision = wards.frame().set_index(["stay", "hour"]), wards.decision()
+    cards = re.split(r"Case \d+: ", words(decision.to_html(), "cases"))[1:]
+    for case, card in zip(decision.cases, cards, strict=True):
+        rows = frame.loc[[(row.episode, row.step) for row in case.rows]]
+        n_stays = rows.index.get_level_values("stay").nunique()
+        assert card.startswith(f"{len(rows)} steps from {n_stays} episodes")
+        spo2 = rows.spo2
+        assert f"spo2 {frame.spo2[2, 6]} {spo2.median():g} ({spo2.min()} to {spo2.max()})" in card
+        assert f"returned {case.observed:.3g} against an expected {case.expected:.3g}" in card
+        assert all(f"stay {row.episode}, step {row.step} " in card for row in case.nearest)
 
 
 def test_a_feature_makes_a_row_similar_by_matching_better_than_chance():
@@ -115,7 +130,7 @@ def test_the_chain_adds_up_to_the_decisions_value(pushes, kind, monkeypatch):
         monkeypatch.setattr("abc_control.report.chain._MOST_ROWS", 3)
     if kind == "logged":
         pushes = Controller.fit(drift(n_episodes=30), replace(TABLE, values="logged"))
-    decision = wards.decision() if kind == "pooled" else pushes.decide([0.4, 0.5])
+    decision = wards.decision(belief="dynamics") if kind == "pooled" else pushes.decide([0.4, 0.5])
     chain = chain_of(decision)
     total = sum(link.earned for link in chain.links) - chain.penalties + chain.beyond
     assert total == pytest.approx(decision.value, rel=1e-5, abs=1e-6)
