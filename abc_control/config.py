@@ -73,7 +73,6 @@ class Config:
         epsilon: The largest residual of a supported candidate.
         quantile: Instead, the share of each decision's candidates that count as supported.
         miss_rate: With neither, epsilon is set so that this share of held-out steps exceed it.
-            None is 0.05 for the dynamics belief and 0.01 for the response belief.
         seed: Fixes the split, the training and uniform candidates.
     """
 
@@ -98,7 +97,7 @@ class Config:
     pool_radius: float | None = None
     epsilon: float | None = None
     quantile: float | None = None
-    miss_rate: float | None = None
+    miss_rate: float = 0.01
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -22,7 +22,6 @@ from abc_control.solvers.kmeans import kmeans
 _SIZES = 256, 128, 64, 32, 16, 4
 _ABOUT_AS_WELL = 1.0005  # times the least root mean square error
 _NEIGHBORS = 4  # with more, a hull reaches for cohorts of quite another advantage
-_MISS_RATE = 0.01  # the largest gains lie at the log's edges, and the margin guards them too
 _MOST_CHECKED = 20_000
 
 
@@ -128,5 +127,5 @@ def fit_cohorts(rows: Responses, held_out: Bools, weights: Floats) -> Model:
         if not any(enough[-2:]):
             break
     search, calibration = tried[np.flatnonzero(enough)[-1]]
-    epsilon = epsilon_of(rows.config, calibration.residuals, _MISS_RATE)
+    epsilon = epsilon_of(rows.config, calibration.residuals)
     return rows.model(search, calibration, epsilon, held_out, weights)

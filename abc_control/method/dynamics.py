@@ -27,7 +27,6 @@ from abc_control.solvers.threads import in_threads
 if TYPE_CHECKING:
     from distributed import Client
 
-_MISS_RATE = 0.05
 _MOST_HELD_OUT = 10_000  # rows that calibration measures
 _RADII = 0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5  # that discrete imitation chooses from
 _FEWER_FOR_VOTES = 16, 4  # neighbours
@@ -41,7 +40,7 @@ def fit_corpus(
     """Everything after the encoder: pool, calibrate and value."""
     data, config = rows.data, rows.config
     calibration = _calibrate(rows, held_out, config.pool_radius)
-    epsilon = epsilon_of(config, calibration.residuals, _MISS_RATE)
+    epsilon = epsilon_of(config, calibration.residuals)
     search = rows.pooled(data.acted.astype(float), calibration.pool_radius)
     del rows  # valuing needs the room
     weights = np.ones(data.n_episodes)

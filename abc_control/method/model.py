@@ -44,15 +44,15 @@ class Calibration:
     errors: tuple[float, float] | None = None
 
 
-def epsilon_of(config: Config, residuals: Floats, miss_rate: float) -> float:
+def epsilon_of(config: Config, residuals: Floats) -> float:
     """The configured epsilon, or the split-conformal quantile of ascending held-out residuals.
 
-    If they are too few for that, it is the largest. ``miss_rate`` is the belief's default.
+    If they are too few for that, it is the largest.
     """
     if config.epsilon is not None:
         return max(config.epsilon, TOLERANCE)
     finite = residuals[np.isfinite(residuals)]  # an action that only held-out episodes took
-    rank = math.ceil((len(residuals) + 1) * (1 - (config.miss_rate or miss_rate)))
+    rank = math.ceil((len(residuals) + 1) * (1 - config.miss_rate))
     return max(float(finite[min(rank, len(finite)) - 1]) if len(finite) else 0.0, TOLERANCE)
 
 

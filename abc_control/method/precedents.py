@@ -13,6 +13,7 @@ from abc_control.solvers.orderings import farthest_first
 
 N_PRECEDENTS = 64
 """How many of the nearest cases are counted."""
+_MODE_WIDTH = 0.5  # standard deviations within which continuous actions form a cluster
 _POOL = 4  # similar histories looked at, for each continuous candidate wanted
 
 
@@ -33,8 +34,12 @@ class Precedents:
         """(n, width) the action that was taken most, or the centre of a cluster of them."""
         if self._labels is not None:
             return self._tally.argmax(axis=1)[:, None].astype(float)
-        given = self._rows, self._nearest(N_PRECEDENTS)[2], self._search.encoder.scaler.action_scale
-        return _modes(*map(np.ascontiguousarray, given))
+        found, distances, actions = self._nearest(N_PRECEDENTS)
+        distances = np.where(found >= 0, distances, 0.0)
+        reach = 1.01 * distances.max(axis=1, keepdims=True) + TOLERANCE
+        sizes = self._rows * (1 - (distances / reach) ** 2)  # Epanechnikov's kernel
+        widths = _MODE_WIDTH * self._search.encoder.scaler.action_scale
+        return _modes(*map(np.ascontiguousarray, (sizes, actions, widths)))
 
     def candidates(self, n: int) -> tuple[Ints, Floats]:
         """Up to ``n`` actions for each history, as owners and actions."""

@@ -11,11 +11,12 @@ import numpy as np
 from abc_control.cluster import spread
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.values import Backups, Continuations, consistent_values, lambda_returns
+from abc_control.encoder.practice import PLAUSIBLE
 from abc_control.encoder.windows import Windows
 from abc_control.method.model import Model
 from abc_control.method.precedents import Precedents
 from abc_control.progress import progress_bar
-from abc_control.solvers.arrays import Bools, Ints
+from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.threads import in_threads
 
 if TYPE_CHECKING:
@@ -73,6 +74,8 @@ class Lookahead:
         weighed = search.weigh(windows, skip, owners, actions, n_neighbors)
         hull, owners = weighed.hull, weighed.owners
         kept = weighed.passing(model.epsilon, search.config.quantile)
+        if model.defers and search.data.schema.action.discrete:
+            kept &= self._plausible(rows, windows, owners, actions)
         # A timeout has no logged continuation to fall back on; it takes the nearest support.
         kept |= self.timeouts[rows[owners]] & (weighed.ranks() == 0) & np.isfinite(hull.residuals)
         hull, owners, thinness = hull[kept], owners[kept], weighed.thinness[kept]
@@ -83,6 +86,13 @@ class Lookahead:
         penalties = model.evidence_cost * (thinness - least[owners])
         penalties += model.residual_cost * hull.residuals
         return Backups.of(search.cases, rows[owners], penalties, hull, weighed.skip[kept])
+
+    def _plausible(self, rows: Ints, windows: Floats, owners: Ints, actions: Floats) -> Bools:
+        """As for a decision. The next row is that very history, so it may not outvote the rest."""
+        search, onward = self.model.search, ~self.timeouts[rows]
+        others = Precedents(search, windows, _barred(search.data, rows + onward))
+        logged = onward[owners] & (actions == search.data.actions[rows + onward][owners])[:, 0]
+        return logged | (others.likelihoods(owners, actions) >= PLAUSIBLE)
 
 
 def _barred(data: Dataset, rows: Ints) -> Ints:

@@ -172,13 +172,19 @@ def _decide_again(model: Model, inputs: dict[str, Any], step: int) -> Decision:
         warnings.simplefilter("ignore", InputWarning)  # the decision itself names new labels
         observations, actions = read_history(inputs["observations"], known, data.schema)
     actions[:-1][np.array(new, bool)] = UNSEEN
-    banned = {stored_action(space, action).tobytes() for action in inputs["forbidden"]}
+    banned = np.reshape([stored_action(space, a) for a in inputs["forbidden"]], (-1, space.width))
+
+    def forbidden(action: Any) -> bool:
+        """A proposed action is computed, so another machine may round it differently."""
+        near = np.isclose(banned, stored_action(space, action), rtol=1e-11, atol=0)
+        return bool(near.all(axis=1).any())
+
     epsilon, quantile, left_out = inputs["epsilon"], inputs["quantile"], inputs["left_out"]
     return decide_apart(
         model, observations, actions, step,
         data.episode_ids.index(left_out) if left_out in data.episode_ids else None,
         epsilon=math.inf if epsilon is None and quantile is None else epsilon, quantile=quantile,
-        forbidden=lambda action: stored_action(space, action).tobytes() in banned,
+        forbidden=forbidden,
     )  # fmt: skip
 
 

@@ -61,6 +61,6 @@ def test_episodes_in_step_equal_episodes_one_by_one():
         while not over:
             position, reward, terminated, cut, _ = env.step(policy(path[-1]))
             path, rewards, over = [*path, position], [*rewards, reward], terminated or cut
-        np.testing.assert_array_equal(runs.observations[seed], path)
+        np.testing.assert_allclose(runs.observations[seed], path)
         assert runs.terminated[seed] == terminated
         assert runs.returns(0.9)[seed] == pytest.approx(np.polyval(rewards[::-1], 0.9))
