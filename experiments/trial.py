@@ -29,7 +29,9 @@ MPC, PAPER = "MPC, learned model", "The paper's settings"
 CAUTIOUS = "Ours, residual_penalty=15"  # chosen for Hopper, on logs and starts that no study uses
 METHODS = OURS, IDENTITY, LINEAR, MLP, RAW_ONE, RAW_TEN, ONE, TEN, MPC, PAPER
 
-_PAPER: dict[str, Any] = {
+PLAIN: dict[str, Any] = {"usual_practice": False, "distance_weight": 0.0, "miss_rate": 0.05}
+"""Options under which the best supported score wins outright, and any exact blend is supported."""
+_PAPER: dict[str, Any] = PLAIN | {
     "values": "logged",
     "candidates": "uniform",
     "n_candidates": 100,
@@ -37,8 +39,6 @@ _PAPER: dict[str, Any] = {
     "residual_penalty": 0.0,
     "evidence_penalty": 0.0,
     "pool_radius": 0.0,
-    "usual_practice": False,
-    "distance_weight": 0.0,
 }
 _QUICK_UPDATES = 100
 

@@ -42,7 +42,7 @@ def register(parser: argparse.ArgumentParser) -> None:
     options.add_threshold(group).add_argument(
         "--miss-rate",
         type=float,
-        help="share of held-out steps left unsupported (default: 0.05, or 0.01 with cohorts)",
+        help="share of held-out steps left unsupported (default: 0.01)",
     )
     group.add_argument("--seed", type=int, help="default: 0")
     options.add_cluster(parser)

@@ -19,11 +19,12 @@ from abc_control.experiments.networking.congestion import (
 )
 from abc_control.experiments.networking.driven import Scheme
 from abc_control.experiments.study import Study, spread
+from abc_control.experiments.trial import PLAIN
 from abc_control.forecast import Settings
 
 # Chosen on the validation links.
 FEATURES = "rate", "last_throughput", "latency_ratio_1", "last_latency", "mean_loss"
-CONFIG = Config(history=1, discount=0.9, n_candidates=6, n_updates=3000)
+CONFIG = Config(belief="dynamics", history=1, discount=0.9, n_candidates=6, n_updates=3000, **PLAIN)
 SETTINGS = Settings(
     discount=0.9, n_steps=20_000, n_calibration=300, n_updates=1200, n_samples=16, n_clusters=80
 )

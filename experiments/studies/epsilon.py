@@ -18,7 +18,8 @@ from abc_control.method.model import Model
 # "Threshold alone" takes away the other safeguards at decision time, as the paper has none.
 _MODES: dict[str, dict[str, Any]] = {
     "Defaults": {},
-    "Threshold alone": {"candidates": "uniform", "residual_penalty": 0.0, "action_width": 0.0},
+    "Threshold alone": {"candidates": "uniform", "residual_penalty": 0.0, "action_width": 0.0}
+    | {"usual_practice": False},
 }
 _QUANTILES = 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1.0
 _COUNTS = 4, 8, 16, 32, 64

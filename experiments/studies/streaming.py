@@ -18,13 +18,14 @@ from abc_control.experiments.networking.streaming import (
     without_outages,
 )
 from abc_control.experiments.study import Study, spread
+from abc_control.experiments.trial import PLAIN
 from abc_control.forecast import Settings
 
 # Chosen on the validation traces.
 FEATURES = "log_buffer", "bitrate", "log_trend", "ending"
 CONFIG = Config(
     encoder="identity", history=1, discount=0.9, trace_decay=0, residual_penalty=1,
-    pool_radius=0.2, epsilon=0.2,
+    pool_radius=0.2, epsilon=0.2, **PLAIN,
 )  # fmt: skip
 SETTINGS = Settings(discount=0.9, history=3, n_steps=50_000, n_calibration=500, n_updates=1600)
 RULES = "quality.scaled < 0.55", "change.scaled > 0.2", "stalling.scaled > 0.3", "stalling > 0.25"
@@ -39,11 +40,11 @@ def run(out: Path, quick: bool) -> None:
     if quick:
         settings = replace(settings, n_steps=500, n_calibration=20, n_updates=20, n_samples=2)
 
-    def fit(seed: int, config: Config = CONFIG) -> Controller:
+    def fit(seed: int) -> Controller:
         log = streaming_schemes.generate_log(
             StreamingEnv(training, video, FEATURES), n_logged, seed
         )
-        return Controller.fit(log, replace(config, seed=seed), progress=False)
+        return Controller.fit(log, replace(CONFIG, seed=seed), progress=False)
 
     contestants = comparison.Contestants(study, env, fit, env.feature_names, n_neural)
     schemes = streaming_schemes.schemes(env)
@@ -52,9 +53,7 @@ def run(out: Path, quick: bool) -> None:
         return env.play(scheme, test, np.random.default_rng(0), random_start=False)[2]
 
     def score(name: str, seed: int) -> dict[str, Any]:
-        if name == "ours, default settings":
-            scheme = as_scheme(env, fit(seed, Config(history=1)))
-        elif name in comparison.CONTROLLERS:
+        if name in comparison.CONTROLLERS:
             adapt: Any = as_scheme if name == "ours" else neural.as_scheme
             scheme = adapt(env, contestants.get(name, seed))
         else:
@@ -63,7 +62,6 @@ def run(out: Path, quick: bool) -> None:
         return {"qoe": means @ env.weights, "components": means}
 
     entries = dict.fromkeys(schemes, (0,)) | dict.fromkeys(comparison.CONTROLLERS, study.seeds)
-    entries |= {} if quick else {"ours, default settings": (0,)}
     scores = {
         name: [study.cell(("qoe", name, seed), score, name, seed) for seed in seeds]
         for name, seeds in entries.items()
