@@ -20,6 +20,7 @@ _IMITATION_GAIN = 0.02  # the same for the action, when predicting it is the who
 _LEAST_FOR_HABIT = 200  # rows; on fewer, chance alone can add that much
 _MOST_ROWS = 20_000  # enough for principal axes
 _MOST_CHECKS = 5000  # held-out rows that choose the window
+_APART = 1e-3  # far above the rounding of a belief, and far below what tells two apart
 _FLAT = 1e-8  # an axis with less than this share of the variance is dropped
 
 
@@ -59,6 +60,16 @@ def fit_encoder(
     return (long if enough.any() or habitual else short).encoder
 
 
+def keep_labels_apart(weights: dict[str, Floats], scaler: Scaler) -> None:
+    """Move each label's beliefs a little way of its own.
+
+    The lasso drops rare labels. Unrelated states would then pass for the very same one.
+    """
+    flags = np.flatnonzero(~np.isin(scaler.sources, scaler.numeric))
+    size = len(weights["skip.weight"]), len(flags)
+    weights["skip.weight"][:, flags] += np.random.default_rng(0).normal(0, _APART, size)
+
+
 class _Fit:
     """An encoder fitted with one length of window."""
 
@@ -86,6 +97,8 @@ class _Fit:
             weights = train(self.windows, self.targets, rows, held_out, config, label, progress)
             outputs = replace(blank, weights=weights).outputs(self._inputs(self.sample))
             weights |= _principal_axes(outputs, self.targets.distance_weights(outputs), config)
+            if data.rewards is not None:
+                keep_labels_apart(weights, scaler)
         # In the layout that a model file gives back, so that sums round the same after loading.
         weights = {name: np.ascontiguousarray(array) for name, array in weights.items()}
         self.encoder = replace(blank, weights=weights)

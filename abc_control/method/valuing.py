@@ -88,9 +88,14 @@ class Lookahead:
         return Backups.of(search.cases, rows[owners], penalties, hull, weighed.skip[kept])
 
     def _plausible(self, rows: Ints, windows: Floats, owners: Ints, actions: Floats) -> Bools:
-        """As for a decision. The next row is that very history, so it may not outvote the rest."""
+        """As for a decision.
+
+        The next row is that very history, and would outvote the rest. So it votes only in a log
+        whose states mostly recur, where a decision would meet it too.
+        """
         search, onward = self.model.search, ~self.timeouts[rows]
-        others = Precedents(search, windows, _barred(search.data, rows + onward))
+        recurring = np.median(self.model.calibration.residuals) == 0
+        others = Precedents(search, windows, _barred(search.data, rows + onward * (not recurring)))
         logged = onward[owners] & (actions == search.data.actions[rows + onward][owners])[:, 0]
         return logged | (others.likelihoods(owners, actions) >= PLAUSIBLE)
 

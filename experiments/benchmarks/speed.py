@@ -55,7 +55,7 @@ def run(out: Path, quick: bool) -> None:
     study, size = Study("speed", out, quick), 1000 if quick else 100_000
     model, config = (
         study.path("models", ["pendulum"], ".abc"),
-        Config(n_updates=20 if quick else 6000),
+        Config(n_updates=20, belief="dynamics") if quick else Config(),
     )
     small = study.cell(["fit", size], _fit, size, config, model)
     lines = [*_hulls(study), *_decisions(study, model, size), *_start_up(study, model)]

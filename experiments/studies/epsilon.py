@@ -79,7 +79,7 @@ def _grid(
     returns, paths = np.empty((len(quantiles), len(counts))), []
     for i, quantile in enumerate(quantiles):
         for j, count in enumerate(counts):
-            model = _deciding_with(trial.model, n_candidates=count, **_MODES[mode])
+            model = _deciding_with(trial.dynamics, n_candidates=count, **_MODES[mode])
             runs = task.roll_out(actor_of(model, quantile=quantile), model.search.data.schema)
             returns[i, j] = runs.returns().mean()
         paths.append([path[:, :2].round(2) for path in runs.observations[:_N_DRAWN]])
@@ -118,7 +118,7 @@ def _hazard(study: Study) -> dict[str, Any]:
     trials = trials_of(study, task)
 
     def walk(trial: Trial, mode: str, multiple: float) -> dict[str, Any]:
-        model = trial.refitted(epsilon=multiple * trial.model.epsilon, **_MODES[mode])
+        model = trial.refitted(epsilon=multiple * trial.dynamics.epsilon, **_MODES[mode])
         runs = task.roll_out(actor_of(model), model.search.data.schema)
         last = np.array([rewards[-1] for rewards in runs.rewards])
         return {

@@ -89,7 +89,7 @@ def _hulls(model: Model, beliefs: Floats) -> Hull:
 
 def _detection(trial: Trial, task: Task) -> dict[str, float]:
     """Tell a fresh log's steps from the same steps with each episode's features shifted."""
-    model, (log, rows) = trial.model, _fresh(trial, task)
+    model, (log, rows) = trial.dynamics, _fresh(trial, task)
     results: dict[str, float] = {}
     signs = np.random.default_rng(trial.seed).choice(
         [-1, 1], (log.n_episodes, log.observations.shape[1])
@@ -113,7 +113,7 @@ def _control(trial: Trial, task: Task) -> dict[str, float]:
 
 
 def _explanation(trial: Trial, task: Task) -> dict[str, float]:
-    model, (log, rows) = trial.model, _fresh(trial, task)
+    model, (log, rows) = trial.dynamics, _fresh(trial, task)
     cases, beliefs = model.search.cases, _beliefs(model, log, rows)
     hull = _hulls(model, beliefs)
     used = hull.support >= 0
@@ -160,7 +160,7 @@ def _changes(model: Model, window: Floats, rng: np.random.Generator) -> list[boo
 
 
 def _bound(trial: Trial, task: Task) -> dict[str, float]:
-    model, (log, rows) = trial.model, _fresh(trial, task)
+    model, (log, rows) = trial.dynamics, _fresh(trial, task)
     cases, beliefs = model.search.cases, _beliefs(model, log, rows)
     assert model.value_sums is not None
     terms = cases.terms(np.arange(len(cases)), np.zeros((len(cases), 2), np.int64))

@@ -4,8 +4,10 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
+from scipy.spatial.distance import pdist
 
 from abc_control import Config, Controller, Dataset
 from toy_logs import QUICK, TABLE, drift, histories, table_controller
@@ -86,3 +88,26 @@ def test_steps_that_recur_without_noise_need_no_cohorts(noise, compared):
     data = Dataset.from_arrays(states, actions, rewards, terminals=np.ones(600))
     model = Controller.fit(data, Config(n_updates=30))._model
     assert (model.calibration.errors is not None) == compared
+
+
+def test_rare_labels_are_not_taken_for_one_another():
+    # Only "go" pays, but the rare states never tried it. Nothing else tells them from the rest.
+    states = [f"s{i % 20}" for i in range(20_000)] + [f"rare{i}" for i in range(10)] * 2
+    actions = ["go"] * 10_000 + ["wait"] * 10_020
+    frame = pd.DataFrame({"state": states, "action": actions})
+    data = Dataset.read(frame.eval("reward = action == 'go'"), independent=True)
+    controller = Controller.fit(data, Config(belief="dynamics", n_updates=1500))
+    for i in range(10):
+        decision = controller.decide([f"rare{i}"])
+        assert (decision.action, decision.versus("go").supported) == ("wait", False)
+        assert {r.observation["state"] for c in decision.cases for r in c.rows} == {f"rare{i}"}
+    assert controller.decide(["s3"]).action == "go"
+    cases = controller._model.search.cases
+    assert pdist(cases.situations[cases.groups == 1]).min() > 1e-4
+
+
+def test_a_value_does_not_count_on_an_action_that_the_next_state_never_saw():
+    common = [[(0, "a", 0), (s, "jump", 5.0)] for s in (0.99, 1.01)] * 20
+    episodes = [[(7, "a", 0), (1, "stay", 1.0)], *common]
+    controller = table_controller(episodes, replace(TABLE, epsilon=1))
+    assert controller._model.values[0] == pytest.approx(0.99 * 1.0)
