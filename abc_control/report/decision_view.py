@@ -11,6 +11,7 @@ from abc_control.explain.choice import (
     describe_observed,
     describe_support,
     describe_value,
+    is_one_step,
 )
 from abc_control.explain.contrast import agree, passed_over, stored_action, why_lost, why_not
 from abc_control.explain.terminal import expected_of
@@ -70,6 +71,7 @@ def decision_page(
         support=describe_support(decision),
         value=describe_value(model),
         observed_note=describe_observed(model),
+        one_step=is_one_step(model),
         expected=expected_of(decision.cases[0]) if decision.cases else None,
         n_ordinary=len(ordinary),
         exceeds=float(np.mean(ordinary < decision.residual)) if len(ordinary) else None,
