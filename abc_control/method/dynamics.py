@@ -35,11 +35,15 @@ _CHUNK = 8192
 
 
 def fit_corpus(
-    rows: EncodedRows, held_out: Bools, progress: bool | None, client: Client | None = None
+    rows: EncodedRows,
+    held_out: Bools,
+    progress: bool | None,
+    client: Client | None = None,
+    errors: tuple[float, float] | None = None,
 ) -> Model:
-    """Everything after the encoder: pool, calibrate and value."""
+    """Everything after the encoder: pool, calibrate and value. ``errors`` chose this belief."""
     data, config = rows.data, rows.config
-    calibration = _calibrate(rows, held_out, config.pool_radius)
+    calibration = replace(_calibrate(rows, held_out, config.pool_radius), errors=errors)
     epsilon = epsilon_of(config, calibration.residuals)
     search = rows.pooled(data.acted.astype(float), calibration.pool_radius)
     del rows  # valuing needs the room

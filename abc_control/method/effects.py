@@ -12,6 +12,7 @@ import numpy as np
 from abc_control.corpus.values import lambda_returns
 from abc_control.encoder.response import ResponseEncoder, out_of_fold
 from abc_control.encoder.returns import Returns
+from abc_control.encoder.windows import with_actions
 from abc_control.method import splits
 from abc_control.method.model import Model
 from abc_control.method.precedents import Precedents
@@ -34,6 +35,8 @@ def effect_of(model: Model) -> float | None:
     if search.response is not None:
         rows = splits.sample_of(data.acted, _MOST_ROWS, seed)
         return _statistic(model, rows, _by_networks(model, search.response, rows))
+    if model.calibration.errors is not None and (found := _on_next_step(model)) >= _PLAIN:
+        return found
     usable = data.acted & _unlearned(model)
     for most in (_FIRST_ROWS, _MOST_ROWS):
         rows = splits.sample_of(usable, most, seed)
@@ -90,12 +93,35 @@ def _by_networks(model: Model, encoder: ResponseEncoder, rows: Ints) -> Floats:
     return outcomes[:, :1] * outcomes[:, 1:]
 
 
+def _on_next_step(model: Model) -> float:
+    """Whether held-out rows' own actions predict their next steps better than a precedent's does.
+
+    In a predictable system, a few episodes show that plainly, long before their returns do.
+    """
+    search, data, encoder = model.search, model.search.data, model.search.encoder
+    rows = splits.sample_of(data.acted & model.held_out & ~data.last, _CHUNK, search.config.seed)
+    if len(rows) < 2:
+        return 0.0
+    windows = encoder.windows(data.observations, data.actions, data.steps)
+    precedents = Precedents(search, windows.at(rows), splits.own_rows(data, rows))
+    others = precedents.draws(1, np.random.default_rng(search.config.seed))[:, 0]
+    own, other = (
+        np.abs(encoder.predict_next(seen) - windows.inputs[rows + 1]).sum(axis=1)
+        for seen in (windows.logged(rows), with_actions(encoder.scaler, windows.at(rows), others))
+    )
+    wins = np.sign(other - own)
+    return float(wins.sum() / math.sqrt(max(np.count_nonzero(wins), 1)))
+
+
 def _unlearned(model: Model) -> Bools:
     """(n_rows,) the rows that the encoder cannot have put beside others with the same luck.
 
     It did not train on them, or their neighbours are equal rows. An edit may leave none; then all.
+    If single rows beat cohorts on held-out episodes there is little luck to learn, and a small
+    log needs every row.
     """
-    cases, rows = model.search.cases, model.held_out | (model.search.encoder.kind == "identity")
+    every = model.search.encoder.kind == "identity" or model.calibration.errors is not None
+    cases, rows = model.search.cases, model.held_out | every
     if model.calibration.pool_radius == 0:
         rows[cases.members[np.diff(cases.bounds)[cases.owners] > 1]] = True
     return rows if (rows & model.search.data.acted).sum() > 1 else ~np.zeros_like(rows)

@@ -53,8 +53,9 @@ def fit_model(
         ):
             return replace(model, calibration=replace(model.calibration, errors=errors))
         del rows, model, encoded
-    model = fit_corpus(_encoded(data, held_out, config, progress), held_out, progress, client)
-    return replace(model, calibration=replace(model.calibration, errors=errors))
+    return fit_corpus(
+        _encoded(data, held_out, config, progress), held_out, progress, client, errors
+    )
 
 
 def check_log(data: Dataset, config: Config) -> None:

@@ -111,3 +111,18 @@ def test_a_value_does_not_count_on_an_action_that_the_next_state_never_saw():
     episodes = [[(7, "a", 0), (1, "stay", 1.0)], *common]
     controller = table_controller(episodes, replace(TABLE, epsilon=1))
     assert controller._model.values[0] == pytest.approx(0.99 * 1.0)
+
+
+@pytest.mark.parametrize("gain", [0.0, 0.3])
+def test_a_few_episodes_of_a_predictable_system_show_whether_actions_move_it(gain, monkeypatch):
+    monkeypatch.setattr("abc_control.method.fitting._held_out_errors", lambda *_: (0.1, 1.0))
+    rng, states = np.random.default_rng(0), np.empty((8, 101, 2))
+    states[:, 0], pushes = rng.normal(size=(8, 2)), rng.normal(size=(8, 100))
+    for t in range(100):
+        pushes[:, t] -= 0.5 * states[:, t, 0]
+        states[:, t + 1] = states[:, t] @ [[0.96, -0.28], [0.28, 0.96]]
+        states[:, t + 1, 0] += gain * pushes[:, t]
+    seen, ends = states[:, :-1].reshape(-1, 2), np.arange(1, 801) % 100 == 0
+    data = Dataset.from_arrays(seen, pushes.ravel(), -np.abs(seen[:, 0]), timeouts=ends)
+    summary = Controller.fit(data, Config(n_updates=1500, history=1)).summary()
+    assert (summary.belief, summary.effect) == ("dynamics", gain > 0)
