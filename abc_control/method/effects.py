@@ -110,7 +110,7 @@ def _on_next_step(model: Model) -> float:
         for seen in (windows.logged(rows), with_actions(encoder.scaler, windows.at(rows), others))
     )
     wins = np.sign(other - own)
-    return float(wins.sum() / math.sqrt(max(np.count_nonzero(wins), 1)))
+    return float(wins.sum() / np.sqrt(np.abs(wins).sum() or 1.0))
 
 
 def _unlearned(model: Model) -> Bools:
