@@ -26,6 +26,7 @@ RANGES = {
     "held_out": (real, 0, 0.5, 0),
     "n_neighbors": (whole, 1, 10_000),
     "n_candidates": (whole, 1, 10_000),
+    "max_cases": (whole, 1000),
     "discount": (real, 0, 1),
     "trace_decay": (real, 0, 1),
     "residual_penalty": (real, 0, inf, inf),
@@ -70,6 +71,8 @@ class Config:
         n_neighbors: The most nearest cases that a hull may draw on. Cohorts take at most 4, and
             discrete imitation may choose fewer.
         n_candidates: How many continuous actions a decision weighs. Discrete ones are all weighed.
+        max_cases: A log with more rows is pooled into at most about this many cases, by a fit on
+            half as many rows. Every row still counts, and can be cited.
         candidates: Continuous candidates are "logged" in similar histories, or "uniform" samples
             of the logged range.
         values: "consistent" lets the corpus value itself; "logged" takes each row's own return.
@@ -107,6 +110,7 @@ class Config:
     device: str = "auto"
     n_neighbors: int = 64
     n_candidates: int = 16
+    max_cases: int = 500_000
     candidates: Literal["logged", "uniform"] = "logged"
     values: Literal["consistent", "logged"] = "consistent"
     discount: float = 0.99

@@ -55,9 +55,13 @@ class Controller:
     """
 
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._held = model
         self._edited = False
         self._files: dict[Path, str | None] = {}  # checksums, as its line of edits last knew them
+
+    @property
+    def _model(self) -> Model:
+        return self._held.intact()
 
     def _after_edit(self, model: Model) -> Controller:
         edited = Controller(model)
@@ -96,18 +100,22 @@ class Controller:
         return controller
 
     @classmethod
-    def load(cls, path: str | PathLike[str], *, encoder: Any = None) -> Controller:
+    def load(
+        cls, path: str | PathLike[str], *, encoder: Any = None, mapped: bool = True
+    ) -> Controller:
         """Open a saved model. Nothing in the file is executed or unpickled.
 
         Args:
             encoder: If it was fitted with your own: that function, or a module built the same way,
                 whose parameters come from the file.
+            mapped: Whether a file over 256 MiB is read where it lies, and so must not be written
+                into while it is in use. Saving or renaming onto it is safe.
 
         Raises:
             InputError: It is missing, damaged, not a model, or from a newer release; or the
                 encoder is not its own.
         """
-        checksum, controller = checksum_of(path), cls(load_model(path, encoder))
+        checksum, controller = checksum_of(path), cls(load_model(path, encoder, mapped))
         controller._files[Path(path).resolve()] = checksum
         return controller
 

@@ -6,7 +6,6 @@ The report loads matplotlib, so it is imported only when a page is asked for.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import fields
 from os import PathLike
 from typing import Any
 
@@ -49,7 +48,9 @@ class Decision(Recommendation):
 
     @classmethod
     def _of(cls, result: Recommendation) -> Decision:
-        return cls(**{name: getattr(result, name) for name in _FIELDS})
+        decision = object.__new__(cls)
+        vars(decision).update(vars(result))
+        return decision
 
     @property
     def reason(self) -> str | None:
@@ -136,6 +137,3 @@ class Review(EpisodeReview):
         from abc_control.report import framed
 
         return framed(self.to_html())
-
-
-_FIELDS = [field.name for field in fields(Recommendation)]

@@ -84,7 +84,7 @@ class Policy:
         history = self._observations[: step + 1], self._actions[: step + 1], step
         options: dict[str, Any] = {"epsilon": self._epsilon, "quantile": self._quantile}
         options |= {"forbidden": forbidden, "fallback": _flat(fallback)}
-        self.decision = Decision._of(decide(self._model, *history, **options))
+        self.decision = Decision._of(decide(self._model.intact(), *history, **options))
         self._n_steps += 1
         action = self._given = self.decision.action
         if self._space is not None:

@@ -7,6 +7,7 @@ Elsewhere, code asks the space, or works with ``n_labels`` and ``n_numbers``, of
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ class ActionSpace:
         """Return a (width,) stored action in the user's terms, or None if it is not known."""
         if self.labels is not None:  # neither NaN nor UNSEEN passes this test
             return self.labels[int(stored[0])] if stored[0] >= 0 else None
-        if np.isnan(stored).any():
+        if any(map(isnan, stored.tolist())):
             return None
         return float(stored[0]) if self.scalar else stored.copy()
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numba
 import numpy as np
 
+from abc_control.corpus import _case_kernel
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.hull import Hull, decompose_over
 from abc_control.solvers.neighbors import Forest, build_forest, cover, nearest
 
 TOLERANCE = 1e-7
 """Beliefs have a total variance of 1. Distances under this are rounding, and count as zero."""
-_PRIOR_ROWS = 8.0  # how many rows the usual noise is worth, beside a case's own variance
+_LEAST_RADIUS = 0.01  # a cohort of equal rows has none
+_NO_RADII, NO_OTHERS = np.empty(0), np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,13 +98,31 @@ class Cases:
         n_neighbors: int,
         follows: Bools | None = None,
     ) -> Hull:
-        """The minimal hull of each query among the nearest cases of its group."""
+        """The minimal hull of each query among the nearest cases of its group.
+
+        A case with the very same belief needs no other.
+        """
         k = min(n_neighbors, len(self))
-        found, distances = nearest(self._belief_index, queries, k, groups, skip)
-        found[distances[:, 0] <= TOLERANCE, 1:] = -1  # the very same belief needs no other
-        hull = decompose_over(queries, self.beliefs, found, follows)
-        hull.residuals[hull.residuals <= TOLERANCE] = 0.0
+        found, _ = nearest(self._belief_index, queries, k, groups, skip, alone=TOLERANCE)
+        return decompose_over(queries, self.beliefs, found, follows)
+
+    def widen(self, hull: Hull, share: float) -> Hull:
+        """Make a hull's residuals at least this share of the distance to its cases.
+
+        Far cases on all sides can blend to a belief exactly, and none be like it. Cohorts stand
+        for regions, so distances to them are in units of their own radii.
+        """
+        radii = _NO_RADII if self.radii is None else self.radii
+        _case_kernel.widen(
+            hull.support, hull.weights, hull.spreads, float(share), TOLERANCE, radii, _LEAST_RADIUS,
+            hull.residuals,
+        )  # fmt: skip
         return hull
+
+    def closest(self, queries: Floats, groups: Ints) -> tuple[Ints, Floats]:
+        """The nearest case of each query's group, and its distance."""
+        found, distances = nearest(self._belief_index, queries, 1, groups)
+        return found[:, 0], distances[:, 0]
 
     def similar(self, situations: Floats, skip: Ints, k: int) -> tuple[Ints, Floats]:
         """The cases with the nearest histories, whatever their action, and their distances."""
@@ -137,58 +156,73 @@ class Cases:
         """Each case's first row outside its (n, 2) ``skip``."""
         places = self.bounds[cases]
         skipped = (self.members[places] >= skip[:, 0]) & (self.members[places] < skip[:, 1])
-        places[skipped] = self.terms(cases[skipped], skip[skipped])[:, 1] + 1
+        places[skipped] = self.terms(cases[skipped, None], skip[skipped])[0][:, 0, 1] + 1
         return self.members[places]
 
     def running_sums(self, per_row: Floats) -> Floats:
         """(n_members + 1,) sums of count × ``per_row``, restarting at each case, then a zero."""
-        return _running_sums(self.members, self.bounds, self.counts, per_row)
+        return self._running(per_row.take(self.members))
 
-    def terms(self, cases: Ints, skip: Ints) -> Ints:
-        """Say where to read the sums of ``cases`` without the rows in their (n, 2) ``skip``.
+    def running_moments(self, per_row: Floats) -> tuple[Floats, Floats]:
+        """:meth:`running_sums` of a quantity, and of its square."""
+        per_member = per_row.take(self.members)
+        return self._running(per_member), self._running(np.square(per_member, out=per_member))
+
+    def terms(self, cases: Ints, skip: Ints) -> tuple[Ints, Floats]:
+        """Say where to read the sums of (n, k) cases without the rows in each (n, 2) ``skip``.
 
         Returns:
-            (n, 3) positions in :meth:`running_sums`. The sum is first − second + third: the whole
-            case, up to the end of the skipped rows, and up to their start.
+            (n, k, 3) positions in :meth:`running_sums`. The sum is first − second + third: the
+            whole case, up to the end of the skipped rows, and up to their start. Then the (n, k)
+            total count of those rows, which is 0 for a case of -1.
         """
-        return _terms(self.members, self.bounds, *map(np.ascontiguousarray, (cases, skip)))
+        found = np.empty((*cases.shape, 3), np.int64), np.empty(cases.shape)
+        asked = np.ascontiguousarray(cases), np.ascontiguousarray(skip)
+        _case_kernel.locate(self.members, self.bounds, self.running_counts, *asked, *found)
+        return found
 
-    def blend(self, hull: Hull, skip: Ints, sums: Floats, of_size: bool = False) -> Floats:
+    def blend(self, hull: Hull, skip: Ints, sums: Floats) -> Floats:
         """Σ weight × the case's mean of a quantity, given its :meth:`running_sums`."""
-        return _blend(
-            self.members, self.bounds, self._running_counts, sums, of_size,
-            hull.support, hull.weights, np.ascontiguousarray(skip),
-        )  # fmt: skip
+        return self.appraise(hull, skip, sums, sums)[0]
 
     def uncertainty(self, hull: Hull, skip: Ints) -> Floats:
-        """Σ weight / √(rows of the case)."""
-        return self.blend(hull, skip, self._running_counts, of_size=True)
+        """Σ weight / √(rows of the case): a bound on a blend's standard error, over one row's."""
+        return self.appraise(hull, skip, self.running_counts, self.running_counts)[1]
 
-    def standard_errors(
-        self, hull: Hull, skip: Ints, others: Ints, sums: Floats, squares: Floats, noise: float
+    def appraise(
+        self,
+        hull: Hull,
+        skip: Ints,
+        sums: Floats,
+        squares: Floats,
+        others: Ints = NO_OTHERS,
+        noise: float = 0.0,
     ) -> Floats:
-        """Of each blend's difference from the blend at position ``others``, which has its ``skip``.
+        """(4, n) the :meth:`blend`, the :meth:`uncertainty`, and with ``others`` two more.
+
+        Those are the standard error of each blend's difference from the one at that position, which
+        has its ``skip``; and the same from the scatter within the cases alone.
 
         Args:
             sums, squares: The :meth:`running_sums` of a quantity and of its square.
             noise: Its usual standard deviation within a case, which small cases lean on.
         """
-        return _standard_errors(
-            self.members, self.bounds, self._running_counts, sums, squares, noise,
-            hull.support, hull.weights, np.ascontiguousarray(skip), others,
+        figures = np.empty((4, len(skip)))
+        _case_kernel.appraise(
+            self.members, self.bounds, self.running_counts, sums, squares, float(noise),
+            hull.support, hull.weights, np.ascontiguousarray(skip), others, figures,
         )  # fmt: skip
-
-    @staticmethod
-    def read(sums: Floats, terms: Ints) -> Floats:
-        return sums[terms[:, 0]] - sums[terms[:, 1]] + sums[terms[:, 2]]
-
-    def sizes(self, terms: Ints) -> Floats:
-        """The total count of the rows behind each of ``terms``."""
-        return self.read(self._running_counts, terms)
+        return figures
 
     @cached_property
-    def _running_counts(self) -> Floats:
-        return self.running_sums(np.ones(self.members.max() + 1))
+    def running_counts(self) -> Floats:
+        return self._running(1.0)
+
+    def _running(self, per_member: Floats | float) -> Floats:
+        sums = np.zeros(len(self.members) + 1)
+        np.multiply(self.counts, per_member, out=sums[:-1])
+        _case_kernel.accumulate(self.bounds, sums)
+        return sums
 
     @property
     def _spans(self) -> Ints:
@@ -201,92 +235,3 @@ class Cases:
     @cached_property
     def _situation_index(self) -> Forest:
         return build_forest(self.situations, spans=self._spans)
-
-
-@numba.njit(cache=True, nogil=True)
-def _running_sums(members: Ints, bounds: Ints, counts: Floats, per_row: Floats) -> Floats:
-    sums = np.zeros(len(members) + 1)
-    for case in range(len(bounds) - 1):
-        total = 0.0
-        for i in range(bounds[case], bounds[case + 1]):
-            total += counts[i] * per_row[members[i]]
-            sums[i] = total
-    return sums
-
-
-@numba.njit(cache=True, inline="always")
-def _places(members: Ints, bounds: Ints, case: int, first: int, last: int) -> tuple[int, int, int]:
-    start, stop, zero = bounds[case], bounds[case + 1], len(members)
-    if first < last and members[start] < last and members[stop - 1] >= first:
-        before = start + np.searchsorted(members[start:stop], first)
-        through = start + np.searchsorted(members[start:stop], last)
-        if through > before:
-            return stop - 1, through - 1, before - 1 if before > start else zero
-    return stop - 1, zero, zero
-
-
-@numba.njit(cache=True, nogil=True)
-def _terms(members: Ints, bounds: Ints, cases: Ints, skip: Ints) -> Ints:
-    terms = np.empty((len(cases), 3), np.int64)
-    for i, case in enumerate(cases):
-        places = _places(members, bounds, case, skip[i, 0], skip[i, 1])
-        terms[i, 0], terms[i, 1], terms[i, 2] = places
-    return terms
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _blend(
-    members: Ints,
-    bounds: Ints,
-    counts: Floats,
-    sums: Floats,
-    of_size: bool,
-    support: Ints,
-    weights: Floats,
-    skip: Ints,
-) -> Floats:
-    totals = np.zeros(len(support))
-    for q in range(len(support)):
-        for i in range(support.shape[1]):
-            if support[q, i] >= 0:
-                a, b, c = _places(members, bounds, support[q, i], skip[q, 0], skip[q, 1])
-                size = counts[a] - counts[b] + counts[c]
-                mean = 1 / np.sqrt(size) if of_size else (sums[a] - sums[b] + sums[c]) / size
-                totals[q] += weights[q, i] * mean
-    return totals
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _standard_errors(
-    members: Ints,
-    bounds: Ints,
-    counts: Floats,
-    sums: Floats,
-    squares: Floats,
-    noise: float,
-    support: Ints,
-    weights: Floats,
-    skip: Ints,
-    others: Ints,
-) -> Floats:
-    """√ Σ (difference in weight)² × variance / rows, over the cases of both blends."""
-    variances = np.zeros(support.shape)  # of each case's mean
-    for q in range(len(support)):
-        for i in range(support.shape[1]):
-            if support[q, i] >= 0:
-                a, b, c = _places(members, bounds, support[q, i], skip[q, 0], skip[q, 1])
-                size, total = counts[a] - counts[b] + counts[c], sums[a] - sums[b] + sums[c]
-                scatter = max(squares[a] - squares[b] + squares[c] - total**2 / size, 0.0)
-                freedom = max(size - 1, 0.0) + _PRIOR_ROWS
-                variances[q, i] = (scatter + _PRIOR_ROWS * noise**2) / freedom / size
-    errors = np.zeros(len(support))
-    for q, other in enumerate(others):
-        total = 0.0
-        for i in range(support.shape[1]):
-            total += weights[q, i] ** 2 * variances[q, i]
-            total += weights[other, i] ** 2 * variances[other, i]
-            for j in range(support.shape[1]):
-                if support[q, i] == support[other, j]:
-                    total -= 2 * weights[q, i] * weights[other, j] * variances[q, i]
-        errors[q] = 0.0 if q == other else np.sqrt(max(total, 0.0))
-    return errors

@@ -14,14 +14,15 @@ from abc_control.corpus.labels import UNSEEN, label_key
 from abc_control.corpus.log import EpisodeId, part_names, whole_name
 from abc_control.corpus.readers.cells.names import name_key
 from abc_control.corpus.schema import Feature, Schema
-from abc_control.solvers.arrays import Bools, Floats
+from abc_control.solvers.arrays import Bools, Floats, Ints, spans
+
+_PER_ROW = "observations", "actions", "rewards", "lines", "times", "components", "unpaid"
 
 
 def keep_episodes(data: Dataset, kept: Bools) -> Dataset:
     """The episodes where (n_episodes,) ``kept`` is true, under the same ids."""
     rows, positions = kept[data.episodes], np.flatnonzero(kept)
-    per_row = "observations", "actions", "rewards", "lines", "times", "components", "unpaid"
-    masks = dict.fromkeys(per_row, rows) | {"terminal": kept, "final_observations": kept}
+    masks = dict.fromkeys(_PER_ROW, rows) | {"terminal": kept, "final_observations": kept}
     arrays = {k: array[m] for k, m in masks.items() if (array := getattr(data, k)) is not None}
     return replace(
         data,
@@ -29,6 +30,24 @@ def keep_episodes(data: Dataset, kept: Bools) -> Dataset:
         episode_ids=tuple(data.episode_ids[e] for e in positions),
         sources=tuple(data.sources[e] for e in positions),
         **arrays,
+    )
+
+
+def stretches(data: Dataset, firsts: Ints, sizes: Ints) -> Dataset:
+    """Runs of rows within episodes, as numbered episodes. One that stops short has a timeout."""
+    rows, lasts, positions = spans(firsts, sizes), firsts + sizes - 1, data.episodes[firsts]
+    ends, finals = data.last[lasts], data.observations[(lasts + 1) % len(data)]
+    finals[ends] = (
+        np.nan if data.final_observations is None else data.final_observations[positions[ends]]
+    )
+    return replace(
+        data,
+        starts=np.append(0, np.cumsum(sizes)),
+        terminal=data.terminal[positions] & ends,
+        episode_ids=tuple(range(len(firsts))),
+        final_observations=None if np.isnan(finals).all() else finals,
+        sources=tuple(data.sources[e] for e in positions),
+        **{name: array[rows] for name in _PER_ROW if (array := getattr(data, name)) is not None},
     )
 
 

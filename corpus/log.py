@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
 from numbers import Integral
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,6 +107,10 @@ class Log:
     def episodes(self) -> Ints:
         """(n_rows,) the position of each row's episode."""
         return np.repeat(np.arange(self.n_episodes), np.diff(self.starts))
+
+    def episodes_of(self, rows: Any) -> Any:
+        """``episodes[rows]`` for a few rows, which need not wait for all of a large log."""
+        return self.starts.searchsorted(rows, "right") - 1
 
     @cached_property
     def steps(self) -> Ints:

@@ -43,5 +43,5 @@ class Objective(Enum):
 def action_groups(data: Dataset, actions: Floats) -> tuple[Ints, int]:
     """The group of cases that each stored action meets, and the number of groups."""
     if (n_labels := data.schema.action.n_labels) and Objective.of(data).rewarded:
-        return np.nan_to_num(actions[:, 0]).astype(np.int64), n_labels
+        return np.fmax(actions[:, 0], 0).astype(np.int64), n_labels
     return np.zeros(len(actions), np.int64), 1

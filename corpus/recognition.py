@@ -24,7 +24,7 @@ class Recogniser:
         openings: dict[bytes, list[int]] = defaultdict(list)
         for episode, row in enumerate(_rounded(data.observations[data.starts[:-1]])):
             openings[row.tobytes()].append(episode)
-        self._openings = {key: np.array(episodes) for key, episodes in openings.items()}
+        self._openings = dict(openings)
 
     def find(self, observations: Floats, actions: Floats, hint: EpisodeId | None) -> int | None:
         """Return the position of the one episode that fits, or None.
@@ -33,11 +33,10 @@ class Recogniser:
         particular, unless ``hint`` is the id of one. The last of ``actions`` is not compared.
         """
         data = self._data
-        episodes = self._openings.get(_rounded(observations[0]).tobytes())
-        if episodes is None:
+        if (alike := self._openings.get(_rounded(observations[0]).tobytes())) is None:
             return None
-        if len(episodes) > _FEW:
-            episodes = self._narrowed(observations, actions, hint)
+        few = len(alike) <= _FEW
+        episodes = np.array(alike) if few else self._narrowed(observations, actions, hint)
         # A history that runs on past the end of the log is still that episode, but only if they
         # share more than an opening.
         lengths = data.starts[episodes + 1] - data.starts[episodes]
@@ -112,4 +111,4 @@ def _prefixes(observations: Floats, actions: Floats, steps: Ints) -> NDArray[np.
 def _rounded(values: Floats) -> np.ndarray:
     """float32 with one spelling each for zero and for missing, so that equal means equal bytes."""
     with np.errstate(over="ignore"):
-        return np.where(np.isnan(values), np.inf, values + 0.0).astype(np.float32)
+        return np.fmin(values + 0.0, np.inf).astype(np.float32)

@@ -13,13 +13,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from abc_control.corpus.cases import Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.solvers.arrays import Bools, Floats, Ints, spans
+from abc_control.solvers.compiling import kernel
 from abc_control.solvers.hull import Hull
 
 _ACCURACY = 1e-7  # of the fixed point, as a share of the largest value
@@ -112,8 +112,8 @@ class Backups:
     def of(cls, cases: Cases, rows: Ints, penalties: Floats, hull: Hull, skip: Ints) -> Backups:
         """Every argument has one entry per candidate."""
         option, place = np.nonzero(hull.support >= 0)
-        terms = cases.terms(hull.support[option, place], skip[option])
-        factors = (hull.weights[option, place] / cases.sizes(terms))[:, None] * [1.0, -1.0, 1.0]
+        terms, sizes = (part[option, place] for part in cases.terms(hull.support, skip))
+        factors = (hull.weights[option, place] / sizes)[:, None] * [1.0, -1.0, 1.0]
         used = terms < len(cases.members)
         lengths = np.bincount(option, used.sum(axis=1), len(rows)).astype(np.int16)
         columns = terms[used].astype(np.int32)
@@ -180,7 +180,7 @@ def consistent_values(
         del held  # before the next is made
 
 
-@numba.njit(cache=True)
+@kernel
 def _best(
     rows: NDArray[np.int32],
     penalties: Floats,
@@ -201,7 +201,7 @@ def _best(
             best[current], chosen[current] = score, option
 
 
-@numba.njit(cache=True)
+@kernel
 def _chain(rewards: Floats, traces: Floats, future: Floats, discount: float) -> Floats:
     """Solve v[i] = reward[i] + γ (λ[i] v[i + 1] + (1 − λ[i]) future[i]) from the last row up."""
     values, following = np.empty(len(rewards)), 0.0

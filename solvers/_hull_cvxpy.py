@@ -18,6 +18,7 @@ def solve_hulls(
     spreads: Floats,
 ) -> None:
     """Fill the outputs as the compiled ``solve_hulls`` does."""
+    support[:], weights[:] = -1, 0.0
     for q, (query, rows) in enumerate(zip(queries, neighbors, strict=True)):
         rows = rows[rows >= 0]
         centre = points[rows].mean(axis=0)

@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 from abc_control.common.errors import InputError
 from abc_control.solvers import _hull_cvxpy, _hull_kernel
 from abc_control.solvers.arrays import Bools, Floats, Ints, as_floats
+from abc_control.solvers.compiling import await_the_hull
 from abc_control.solvers.neighbors import build_forest, nearest
 from abc_control.solvers.threads import run_in_blocks
 
 _LARGEST = 1e60  # products of squared distances must not overflow
+_MOST_LISTED = 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +85,14 @@ def decompose(
         neighbors = np.broadcast_to(np.arange(len(points)), (len(queries), len(points)))
     else:
         neighbors, _ = nearest(build_forest(points), queries, int(n_neighbors))
-    if backend == "numba":
-        return decompose_over(queries, points, neighbors)
-    hull = _blank(queries, neighbors)
-    _hull_cvxpy.solve_hulls(queries, points, neighbors, *_outputs(hull, slice(None)))
-    return hull
+    if backend == "cvxpy":
+        hull = _blank(queries, neighbors)
+        _hull_cvxpy.solve_hulls(queries, points, neighbors, *vars(hull).values())
+        return hull
+    n_parts = neighbors.size // _MOST_LISTED + 1  # one list for all queries is never copied whole
+    parts = zip(np.array_split(queries, n_parts), np.array_split(neighbors, n_parts), strict=True)
+    hulls = [vars(decompose_over(part, points, found.copy())).values() for part, found in parts]
+    return Hull(*map(np.concatenate, zip(*hulls, strict=True)))
 
 
 def decompose_over(
@@ -98,30 +103,17 @@ def decompose_over(
     A query without neighbours gets no support and an infinite residual. One that ``follows`` the
     query before starts from that one's support, which is quicker if they are close.
     """
-    hull, n = _blank(queries, neighbors), len(queries)
-    chained = np.zeros(n, bool) if follows is None else follows
-    heads = np.append(np.flatnonzero(~chained), n)
-    size = max(1, 2**20 // neighbors.shape[1])  # so that shared lists are never copied whole
-
-    def solve(at: slice) -> None:
-        start, stop, _ = at.indices(n)
-        # Cut only between chains, so that no result depends on the number of threads.
-        cuts = heads[heads.searchsorted([*range(start, stop, size), stop])]
-        for part in map(slice, cuts, cuts[1:]):
-            inputs = np.ascontiguousarray(queries[part]), points, neighbors[part].copy()
-            _hull_kernel.solve_hulls(*inputs, chained[part], *_outputs(hull, part))
-
-    run_in_blocks(solve, n)
+    await_the_hull()
+    hull = _blank(queries, neighbors)
+    follows = np.zeros(len(queries), bool) if follows is None else follows
+    parts = np.ascontiguousarray(queries), np.ascontiguousarray(neighbors), follows
+    run_in_blocks(_hull_kernel.solve_hulls, (points,), (*parts, *vars(hull).values()), follows)
     return hull
 
 
 def _blank(queries: Floats, neighbors: Ints) -> Hull:
     n, m = len(queries), min(queries.shape[1] + 1, neighbors.shape[1])
-    return Hull(np.full((n, m), -1), np.zeros((n, m)), np.full(n, np.inf), np.full(n, np.inf))
-
-
-def _outputs(hull: Hull, at: slice) -> tuple[Ints, Floats, Floats, Floats]:
-    return hull.support[at], hull.weights[at], hull.residuals[at], hull.spreads[at]
+    return Hull(np.empty((n, m), np.int64), np.empty((n, m)), np.empty(n), np.empty(n))
 
 
 def _checked(array: Floats, name: str) -> Floats:

@@ -16,8 +16,8 @@ def kmeans(points: Floats, n_centres: int, fixed: Floats, rng: np.random.Generat
     centres = np.vstack([fixed, points[rng.choice(len(points), n_centres, replace=False)]])
     for _ in range(_ITERATIONS):
         labels = nearest(build_forest(centres), points, 1)[0][:, 0]
-        sums, sizes = np.zeros_like(centres), np.bincount(labels, minlength=len(centres))
-        np.add.at(sums, labels, points)
+        sizes = np.bincount(labels, minlength=len(centres))
+        sums = np.column_stack([np.bincount(labels, column, len(centres)) for column in points.T])
         moves = (sizes > 0) & (np.arange(len(centres)) >= len(fixed))
         centres[moves] = sums[moves] / sizes[moves, None]
     return labels

@@ -1,73 +1,127 @@
-"""Greedy orders of a few points: each as far as possible from the rest, or next to the last."""
+"""Greedy passes over a few points of each owner: the most different, a walk, and the distinct."""
 
-import numba
 import numpy as np
 
 from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.compiling import kernel
+from abc_control.solvers.lanes import (
+    N_LANES,
+    every,
+    first_set,
+    higher,
+    highest,
+    load,
+    lower,
+    short_loops,
+    store,
+)
 
 _SHORTEST_CHAIN = 12  # fewer queries lie too far apart to help one another
 _LONGEST_CHAIN = 256  # ordering takes the square of this
 
 
-@numba.njit(cache=True, nogil=True)
-def farthest_first(points: Floats, present: Bools, n: int) -> Ints:
+@kernel
+def farthest_first(points: Floats, units: Floats, sizes: Ints, n: int) -> tuple[Ints, Floats]:
     """Pick each set's first point, then each time the farthest from those picked.
 
     Args:
-        points: (n_sets, dim, size).
-        present: (n_sets, size) which of them may be picked.
-        n: The most to pick. Equal points are picked once.
+        points: (n_sets, size, dim).
+        units: (dim,) what each coordinate is measured in.
+        sizes: (n_sets,) how many of each set's points may be picked.
+        n: The most to pick from a set. Equal points are picked once.
 
     Returns:
-        (n_sets, n) positions, padded with -1.
+        Each pick's set, and the point.
     """
-    n_sets, dim, size = points.shape
-    picks, gaps, fresh = np.full((n_sets, n), -1), np.empty(size), np.empty(size)
-    ordinals = gaps.view(np.int64)  # ordered as the gaps are, and quicker to compare
+    n_sets, room, dim = points.shape
+    owners, picks, count = np.empty(n_sets * n, np.int64), np.empty((n_sets * n, dim)), 0
+    scaled, gaps = np.empty((dim, room + N_LANES)), np.empty(room + N_LANES)
     for s in range(n_sets):
-        for i in range(size):
-            gaps[i] = np.inf if present[s, i] else 0.0
-        for turn in range(n):
-            largest, pick = 0, size
-            for i in range(size):
-                largest = max(largest, ordinals[i])
+        size, pick = sizes[s], 0
+        for i in range(size + N_LANES):
+            gaps[i] = np.inf if i < size else 0.0
+            for c in range(dim):
+                scaled[c, i] = points[s, i, c] / units[c] if i < size else 0.0
+        for _ in range(n if size else 0):
+            owners[count], highs = s, every(0.0)
+            for c in range(dim):
+                picks[count, c] = points[s, pick, c]
+            count += 1
+            for i in range(0, size, N_LANES):
+                squares = every(0.0)
+                for c in range(dim):
+                    gap = load(scaled, c, i) - scaled[c, np.uint64(pick)]
+                    squares += gap * gap
+                squares = lower(squares, load(gaps, i))
+                store(squares, gaps, i)
+                highs = higher(squares, highs)
+            largest, pick = highest(highs), 0
             if largest == 0:
                 break
-            for i in range(size):
-                pick = min(pick, i if ordinals[i] == largest else size)
-                fresh[i] = 0.0
-            picks[s, turn] = pick
-            for c in range(dim):
-                x = points[s, c, pick]
-                for i in range(size):
-                    fresh[i] += (points[s, c, i] - x) ** 2
-            for i in range(size):
-                gaps[i] = fresh[i] if fresh[i] < gaps[i] else gaps[i]
-    return picks
+            while not load(gaps, pick) == largest:  # noqa: SIM201  (a mask has no !=)
+                pick += N_LANES
+            pick += first_set(load(gaps, pick) == largest)
+    return owners[:count], picks[:count]
 
 
-@numba.njit(cache=True, nogil=True)
-def chains(points: Floats, owners: Ints) -> tuple[Ints, Bools]:
+@kernel
+def chains(points: Floats, units: Floats, owners: Ints) -> tuple[Ints, Ints, Bools]:
     """Walk through the (n, dim) points of each of the ascending ``owners``, by nearest neighbour.
 
     Returns:
-        The points' new order, and whether each place in it carries on from the one before.
+        The points' new order, its inverse, and whether each place carries on from the one before.
     """
-    n = len(points)
-    order, follows, start = np.arange(n), np.zeros(n, np.bool_), 0
+    short_loops()
+    n, dim = points.shape
+    order, places, follows = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.bool_)
+    scaled, start = np.empty((n, dim)), 0
+    for i in range(n):
+        order[i], follows[i] = i, False
+        for c in range(dim):
+            scaled[i, c] = points[i, c] / units[c]
     while start < n:
         stop = start + 1
-        while stop < min(n, start + _LONGEST_CHAIN) and owners[stop] == owners[start]:
+        while stop < n and stop < start + _LONGEST_CHAIN and owners[stop] == owners[start]:
             stop += 1
-        if stop - start >= _SHORTEST_CHAIN:
-            for place in range(start + 1, stop):
-                best, least = place, np.inf
-                for other in range(place, stop):
-                    gap = 0.0
-                    for c in range(points.shape[1]):
-                        gap += (points[order[other], c] - points[order[place - 1], c]) ** 2
-                    if gap < least:
-                        best, least = other, gap
-                order[place], order[best], follows[place] = order[best], order[place], True
+        for place in range(start + 1, stop if stop - start >= _SHORTEST_CHAIN else 0):
+            best, least, last = place, np.inf, np.uint64(order[place - 1])
+            for other in range(place, stop):
+                squares, point = 0.0, np.uint64(order[np.uint64(other)])
+                for c in range(dim):
+                    gap = scaled[point, c] - scaled[last, c]
+                    squares += gap * gap
+                if squares < least:
+                    best, least = other, squares
+            order[place], order[best], follows[place] = order[best], order[place], True
         start = stop
-    return order, follows
+    for i in range(n):
+        places[order[i]] = i
+    return order, places, follows
+
+
+@kernel
+def distinct(firsts: Floats, owners: Ints, points: Floats, n: int) -> tuple[Ints, Floats]:
+    """Keep at most ``n`` points that differ, for each of the ascending ``owners``.
+
+    ``firsts`` is empty, or has a point for every owner to put before its others.
+    """
+    short_loops()
+    room, dim = len(firsts) + len(points), points.shape[1]
+    whose, kept = np.empty(room, np.int64), np.empty((room, dim))
+    count = start = i = j = 0
+    while i + j < room:
+        leads = j < len(firsts) and (i == len(points) or j <= owners[i])
+        whose[count] = j if leads else owners[i]
+        for c in range(dim):
+            kept[count, c] = firsts[j, c] if leads else points[i, c]
+        i, j = i + (not leads), j + leads
+        start = start if whose[start] == whose[count] else count
+        new, head = count - start < n, kept[count, 0]
+        for other in range(start, count if new else 0):
+            if kept[np.uint64(other), 0] == head:
+                n_equal = 0
+                for c in range(dim):
+                    n_equal += kept[other, c] == kept[count, c]
+                new &= n_equal < dim
+        count += new
+    return whose[:count], kept[:count]

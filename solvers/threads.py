@@ -9,10 +9,14 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numba
+import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
+
+from abc_control.solvers.arrays import Bools
 
 _MIN_ROWS = 128  # fewer rows take less time than starting a thread
 _BLOCKS_PER_THREAD = 8  # rows differ in cost, so threads take turns at smaller blocks
@@ -28,15 +32,27 @@ def n_threads() -> int:
     return 1 if getattr(_thread, "pooled", False) else numba.config.NUMBA_NUM_THREADS
 
 
-def run_in_blocks(work: Callable[[slice], object], n_rows: int) -> None:
-    """Call a kernel on slices that cover ``n_rows``."""
-    count = min(n_threads(), n_rows // _MIN_ROWS)
-    if count <= 1:
-        work(slice(0, n_rows))
+def run_in_blocks(
+    work: Callable[..., object],
+    shared: Sequence[Any],
+    parts: Sequence[NDArray[Any]],
+    follows: Bools | None = None,
+) -> None:
+    """Call a kernel with ``shared`` and then blocks of the rows of ``parts``, its outputs included.
+
+    A row that ``follows`` stays with the one before, so no result depends on the threads.
+    """
+    n_rows = len(parts[0])
+    if n_rows < 2 * _MIN_ROWS or (count := min(n_threads(), n_rows // _MIN_ROWS)) == 1:
+        work(*shared, *parts)
         return
-    size = max(_MIN_ROWS, -(-n_rows // (count * _BLOCKS_PER_THREAD)))
+    cuts = np.arange(0, n_rows, max(_MIN_ROWS, -(-n_rows // (count * _BLOCKS_PER_THREAD))))
+    if follows is not None:
+        heads = np.flatnonzero(~follows)
+        cuts = heads[heads.searchsorted(cuts, "right") - 1]
+    blocks = map(slice, cuts, [*cuts[1:], n_rows])
     with ThreadPoolExecutor(count) as pool:
-        list(pool.map(work, [slice(start, start + size) for start in range(0, n_rows, size)]))
+        list(pool.map(lambda at: work(*shared, *(part[at] for part in parts)), blocks))
 
 
 def in_threads(work: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator[Result]:
@@ -46,7 +62,7 @@ def in_threads(work: Callable[[Part], Result], parts: Sequence[Part]) -> Iterato
         yield from map(work, parts)
         return
     started: deque[Future[Result]] = deque()
-    with _blas.alone(), ThreadPoolExecutor(count, initializer=_mark_pooled) as pool:
+    with blas.alone(), ThreadPoolExecutor(count, initializer=_mark_pooled) as pool:
         for part in parts:
             started.append(pool.submit(work, part))
             if len(started) >= _AHEAD * count:
@@ -80,4 +96,4 @@ class _Blas:
                     self._limit.close()
 
 
-_blas = _Blas()
+blas = _Blas()

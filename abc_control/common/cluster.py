@@ -8,9 +8,11 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from dataclasses import is_dataclass
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from abc_control.common.errors import InputError, require
 from abc_control.common.version import __version__
@@ -27,6 +29,7 @@ _MOST_WORKERS = 256
 _PATIENCE = 20  # seconds to wait for a scheduler, and for its first worker
 _AHEAD = 4  # parts sent for each worker thread, so that unread results do not pile up
 _MOST_RESENDS = 3
+_sent: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()  # futures, by client
 
 
 @contextmanager
@@ -94,7 +97,8 @@ def spread(
 ) -> Iterator[Result]:
     """Yield ``work(shared, part)`` in order: from the workers, or without a client by ``here``.
 
-    A part may run twice, if its worker dies. Each worker gets ``shared`` once.
+    A part may run twice, if its worker dies. Each worker gets ``shared`` once. If that is a frozen
+    dataclass, as a model is, or a tuple that has some, it keeps those while they live here.
     """
     if client is None:
         yield from here(partial(work, shared), parts)
@@ -108,7 +112,8 @@ def spread(
                 yield result
             return
         except CancelledError:  # every copy of ``shared`` died with its worker
-            continue
+            for copies in _sent.values():
+                copies.pop(client.id, None)
         except require("distributed", "cluster").KilledWorker:
             break
     raise OSError(
@@ -120,15 +125,25 @@ def spread(
 def _on_workers(
     client: Client, work: Callable[[Shared, Part], Result], shared: Shared, parts: Sequence[Part]
 ) -> Iterator[Result]:
-    (held,) = client.scatter([_Sealed(shared)], broadcast=True, hash=False)
+    several = type(shared) is tuple
+    items: Any = shared if several else [shared]
+    held = [_scattered(client, item) for item in items]
     # Inside a partial, a part is not searched for Dask's keys and tasks.
-    tasks = (partial(_run, __version__, work, part) for part in parts)
-    futures = (client.submit(task, held, pure=False) for task in tasks)
+    tasks = (partial(_run, __version__, work, part, several) for part in parts)
+    futures = (client.submit(task, *held, pure=False) for task in tasks)
     started = deque(islice(futures, _AHEAD * max(1, sum(client.nthreads().values()))))
     while started:
         result = started.popleft().result()
         started.extend(islice(futures, 1))
         yield result
+
+
+def _scattered(client: Client, item: Any) -> Any:
+    lasting = is_dataclass(item) and type(item).__hash__ is object.__hash__
+    copies = _sent.setdefault(item, {}) if lasting else {}
+    if client.id not in copies or copies[client.id].status != "finished":
+        (copies[client.id],) = client.scatter([_Sealed(item)], broadcast=True, hash=False)
+    return copies[client.id]
 
 
 class _Sealed:
@@ -138,10 +153,12 @@ class _Sealed:
         self.content = content
 
 
-def _run(version: str, work: Callable[[Any, Part], Result], part: Part, shared: _Sealed) -> Result:
+def _run(
+    version: str, work: Callable[[Any, Part], Result], part: Part, several: bool, *held: _Sealed
+) -> Result:
     if version != __version__:
         raise InputError(
             f"a worker has abc-control {__version__}, but this is {version}. "
             "Install the same release on every machine."
         )
-    return work(shared.content, part)
+    return work(tuple(item.content for item in held) if several else held[0].content, part)

@@ -4,7 +4,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 from tqdm.auto import tqdm
 
@@ -13,6 +14,8 @@ Progress = bool | Callable[[dict[str, Any]], object] | None
 Loss = tuple[str, int, float, float]
 LOSS_FIELDS = "stage", "step", "loss", "held_out_loss"
 _listening: ContextVar[tuple[list[Loss], Progress] | None] = ContextVar("losses", default=None)
+Report = Callable[[], object]
+_relay: ContextVar[Callable[[Report], None] | None] = ContextVar("relay", default=None)
 
 
 class _Callback(tqdm):
@@ -23,6 +26,35 @@ class _Callback(tqdm):
     def update(self, n: float | None = 1) -> None:
         self._done += n or 0
         self._call({"stage": self._label, "done": self._done / self._total})
+
+
+class _RelayedBar:
+    """Has another thread open a bar, and call its methods."""
+
+    def __init__(self, relay: Callable[[Report], None], open_bar: Callable[[], Any]) -> None:
+        self._relay, self._opened = relay, list[Any]()
+        relay(lambda: self._opened.append(open_bar()))
+
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        return lambda *args, **options: self._relay(
+            lambda: getattr(self._opened[0], name)(*args, **options)
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+@contextmanager
+def relayed(relay: Callable[[Report], None]) -> Iterator[None]:
+    """Hand this thread's losses and bars to ``relay``, as calls for another thread to make."""
+    token = _relay.set(relay)
+    try:
+        yield
+    finally:
+        _relay.reset(token)
 
 
 @contextmanager
@@ -37,7 +69,9 @@ def recorded_losses(progress: Progress) -> Iterator[list[Loss]]:
 
 def report_loss(stage: str, step: int, loss: float, held_out: float) -> None:
     """After ``step`` updates of one network. A stage that starts over gets a name of its own."""
-    if (listening := _listening.get()) is not None:
+    if (relay := _relay.get()) is not None:
+        relay(partial(report_loss, stage, step, loss, held_out))
+    elif (listening := _listening.get()) is not None:
         losses, progress = listening
         while any(one[0] == stage for one in losses) and (
             losses[-1][0] != stage or losses[-1][1] >= step
@@ -49,6 +83,8 @@ def report_loss(stage: str, step: int, loss: float, held_out: float) -> None:
 
 
 def progress_bar(label: str, total: int, show: Progress) -> Any:
+    if (relay := _relay.get()) is not None:
+        return _RelayedBar(relay, partial(progress_bar, label, total, show))
     if callable(show):
         return _Callback(label, total, show)
     live = sys.stderr is not None and sys.stderr.isatty()

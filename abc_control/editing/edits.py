@@ -20,6 +20,7 @@ from abc_control.editing.erasure import scrubbed
 from abc_control.editing.weights import Part, weights_of, without_steps
 from abc_control.encoder.model import Encoder
 from abc_control.encoder.response import ResponseEncoder
+from abc_control.method import large_logs
 from abc_control.method.cohorts import Responses, fit_cohorts, fit_responses
 from abc_control.method.dynamics import EncodedRows, rescaled, valued
 from abc_control.method.fitting import check_log, fit_model
@@ -119,41 +120,47 @@ def _revalued(
     progress: Progress,
 ) -> Model:
     """The model for ``data``: its rows that stay, and then any new ones."""
-    old, calibration, per_row = (
-        model.search,
-        model.calibration,
-        counts[data.episodes] * factors * data.acted,
-    )
-    held_out = np.append(model.held_out[stays], np.ones(len(data) - stays.sum(), bool))
-    step_weights = None if (factors == 1).all() else factors
+    old, n_new = model.search, len(data) - stays.sum()
+    per_row = counts[data.episodes] * factors * data.acted
+    held_out = np.append(model.held_out[stays], np.ones(n_new, bool))
+    folds = None if model.folds is None else np.append(model.folds[stays], np.full(n_new, -1))
+    encoder = (old.encoder if stays.all() else scrubbed(old.encoder, data)).spanning(data)
+    # The penalties scale with the rewards, and would carry the old ones into every value.
+    rescales = data.rewards is not None and (repaid or not stays.all() or not factors.all())
+
+    def corpus(
+        data: Dataset, rows: Ints | slice, labels: Ints, counts: Floats, step_weights: Floats | None
+    ) -> Model:
+        """Of some of the rows, which are ``data``."""
+        calibration, checks, config = model.calibration, held_out[rows], old.config
+        if retrain:
+            return fit_cohorts(fit_responses(data, config, progress), checks, counts, step_weights)
+        if isinstance(encoder, ResponseEncoder):
+            assert folds is not None
+            assert calibration.cohort_size is not None
+            responses = Responses(data, encoder, folds[rows], config)
+            search = responses.cohorts(per_row[rows], calibration.cohort_size, labels)
+            found = responses.calibration(search, calibration.cohort_size)
+            calibration = replace(calibration, noise=found.noise, return_scale=found.return_scale)
+            return responses.model(search, calibration, model.epsilon, checks, counts, step_weights)
+        encoded = EncodedRows(data, encoder, config)
+        calibration = rescaled(calibration, encoded, checks) if rescales else calibration
+        search = encoded.regrouped(per_row[rows], calibration.pool_radius, labels)
+        new = Model(search, calibration, model.epsilon, checks, counts, None)
+        return valued(replace(new, step_weights=step_weights), progress)
+
     if retrain:
         check_log(data, old.config)
-        return fit_cohorts(
-            fit_responses(data, old.config, progress), held_out, counts, step_weights
-        )
-    encoder = _for_corpus(old.encoder if stays.all() else scrubbed(old.encoder, data), data)
-    labels = np.where(
-        per_row > 0, _labels(old.cases, np.where(stays, stays.cumsum() - 1, -1), len(data)), -1
-    )
-    if isinstance(encoder, ResponseEncoder):
-        assert model.folds is not None
-        assert calibration.cohort_size is not None
-        folds = np.append(model.folds[stays], np.full(len(data) - stays.sum(), -1))
-        responses = Responses(data, encoder, folds, old.config)
-        search = responses.cohorts(per_row, calibration.cohort_size, labels)
-        measured = responses.calibration(search, calibration.cohort_size)
-        calibration = replace(calibration, noise=measured.noise, return_scale=measured.return_scale)
-        return responses.model(search, calibration, model.epsilon, held_out, counts, step_weights)
-
-    rows = EncodedRows(data, encoder, old.config)
-    if data.rewards is not None and (repaid or not stays.all() or not factors.all()):
-        # The penalties scale with the rewards, and would carry the old ones into every value.
-        calibration = rescaled(calibration, rows, held_out)
-    search = rows.regrouped(per_row, calibration.pool_radius, labels)
-    new = Model(
-        search, calibration, model.epsilon, held_out, counts, None, step_weights=step_weights
-    )
-    return valued(new, progress)
+    step_weights = None if (factors == 1).all() else factors
+    if len(data) <= old.config.max_cases:
+        # Rows that were pooled only for lack of room are pooled afresh.
+        moves = np.where(stays & (len(old.data) <= old.config.max_cases), stays.cumsum() - 1, -1)
+        labels = np.where(per_row > 0, _labels(old.cases, moves, len(data)), -1)
+        return corpus(data, slice(None), labels, counts, step_weights)
+    sample, rows = large_logs.sample_of(data, np.zeros(len(data), bool), old.config)
+    guide = corpus(sample, rows, np.full(len(rows), -1), np.ones(sample.n_episodes), per_row[rows])
+    folds = large_logs.folds_of(guide, rows, len(data)) if retrain else folds
+    return large_logs.taken_in(guide, data, held_out, folds, counts, step_weights, progress)
 
 
 def _loses_labels(before: Dataset, after: Dataset) -> bool:
@@ -180,13 +187,3 @@ def _warn_of_new_gaps(encoder: Encoder, data: Dataset, n_old_rows: int) -> None:
             f"{listed(names)} had no gaps when the encoder was trained, so it takes the new log's "
             "empty cells for average values. Fit again to tell them apart."
         )
-
-
-def _for_corpus(encoder: Encoder, data: Dataset) -> Encoder:
-    """What is unfamiliar follows the corpus. The scaling that the network knows does not."""
-    scaler = encoder.scaler
-    low, high = (
-        np.where(np.isnan(ends), scaler.mean, ends)
-        for ends in (np.fmin.reduce(data.observations), np.fmax.reduce(data.observations))
-    )
-    return replace(encoder, scaler=replace(scaler, schema=data.schema, low=low, high=high))

@@ -22,7 +22,7 @@ _REGRESSIONS = "transition", "axes", "advantage_scale", "departure_scale"
 
 def scrubbed(encoder: Encoder, data: Dataset) -> Encoder:
     """The encoder for a corpus that has lost episodes and is now ``data``."""
-    old, new = encoder.scaler, Scaler.fit(data, encoder.scaler.gaps)
+    old, new = encoder.scaler, Scaler.fit(data, encoder.scaler.flags, encoder.scaler.gaps)
     varies, discrete = new.high > new.low, data.schema.action.discrete
     scale = np.where(varies, _scale_near(old.scale, new.scale), new.scale)
     action_scale = _scale_near(old.action_scale, new.action_scale)

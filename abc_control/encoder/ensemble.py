@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,11 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from abc_control.common.progress import report_loss
+from abc_control.encoder.networks import RareLabels
 from abc_control.encoder.practice import LOG_SPREADS, N_COMPONENTS
 from abc_control.encoder.response import N_MEMBERS
+from abc_control.encoder.torch_tools import Adam
 from abc_control.solvers.arrays import Floats, Ints
 
-_HIDDEN = 32
+HIDDEN = 32
 _BATCH = 256
 _LEARNING_RATE = 1e-2
 _BETWEEN_CHECKS = 40
@@ -43,11 +46,13 @@ def mixture_deviance(outputs: Tensor, targets: Tensor) -> Tensor:
 
 
 class _Layer(nn.Module):
-    def __init__(self, n_inputs: int, n_outputs: int, size: float = 1.0) -> None:
+    def __init__(
+        self, generator: torch.Generator, n_inputs: int, n_outputs: int, size: float = 1.0
+    ) -> None:
         super().__init__()
         bound = size / math.sqrt(n_inputs)
         self.weight = nn.Parameter(
-            torch.empty(N_MEMBERS, n_inputs, n_outputs).uniform_(-bound, bound)
+            torch.empty(N_MEMBERS, n_inputs, n_outputs).uniform_(-bound, bound, generator=generator)
         )
         self.bias = nn.Parameter(torch.zeros(N_MEMBERS, 1, n_outputs))
 
@@ -56,7 +61,7 @@ class _Layer(nn.Module):
 
 
 class Ensemble(nn.Module):
-    """``ResponseEncoder`` computes the same in numpy.
+    """``ResponseEncoder`` computes the same without torch.
 
     Args:
         inputs: (n_rows, n_inputs).
@@ -65,16 +70,24 @@ class Ensemble(nn.Module):
     """
 
     def __init__(
-        self, inputs: Floats, folds: Ints, n_outputs: int, lasso: Floats, device: torch.device
+        self,
+        inputs: Floats,
+        folds: Ints,
+        n_outputs: int,
+        lasso: Floats,
+        rare: RareLabels,
+        device: torch.device,
+        generator: torch.Generator,
     ) -> None:
         super().__init__()
-        n_inputs = inputs.shape[1]
-        self.first, self.second = _Layer(n_inputs, _HIDDEN), _Layer(_HIDDEN, _HIDDEN)
-        self.last, self.skip = _Layer(_HIDDEN, n_outputs, 0.1), _Layer(n_inputs, n_outputs, 0.01)
+        n_inputs, layer = inputs.shape[1], partial(_Layer, generator)
+        self.first, self.second = layer(n_inputs, HIDDEN), layer(HIDDEN, HIDDEN)
+        self.last, self.skip = layer(HIDDEN, n_outputs, 0.1), layer(n_inputs, n_outputs, 0.01)
+        self.rare = rare if rare.numbering.numel() else None
         self.to(device, torch.float32)
         self._device = device
         self._inputs, self._lasso = self._tensor(inputs), self._tensor(lasso)
-        self._rng = np.random.default_rng(int(torch.randint(2**31, ())))
+        self._rng = np.random.default_rng(int(torch.randint(2**31, (), generator=generator)))
         self._training = [np.flatnonzero(folds != member) for member in range(N_MEMBERS)]
         own = [np.flatnonzero(folds == member) for member in range(N_MEMBERS)]
         size = min(_MOST_CHECKED, max(map(len, own)))
@@ -83,8 +96,11 @@ class Ensemble(nn.Module):
         self._checked = torch.from_numpy(np.stack(checked)).to(device)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        hidden = functional.silu(self.second(functional.silu(self.first(inputs))))
-        return self.last(hidden) + self.skip(inputs)
+        first, skipped = self.first(inputs), self.skip(inputs)
+        if self.rare is not None:
+            own = self.rare(inputs)
+            first, skipped = first + own[..., :HIDDEN], skipped + own[..., HIDDEN:]
+        return self.last(functional.silu(self.second(functional.silu(first)))) + skipped
 
     def regress(self, stage: str, numbers: Floats, factors: Floats, n_updates: int) -> None:
         """:meth:`fit` each member's numbers, by its outputs times the (n_rows, ...) factors."""
@@ -99,13 +115,14 @@ class Ensemble(nn.Module):
         Args:
             targets: (n_members, n_rows, ...), or (1, n_rows, ...) for all.
         """
-        wanted = self._tensor(targets).expand(N_MEMBERS, -1, -1)
-        members = torch.arange(N_MEMBERS, device=self._device)[:, None]
+        wanted = self._tensor(targets).flatten(0, 1)
+        offsets = targets.shape[1] * torch.arange(len(targets), device=self._device)[:, None]
 
         def losses(rows: Tensor) -> Tensor:
-            return loss(self(self._inputs[rows]), wanted[members, rows]).mean(1)
+            inputs = functional.embedding(rows, self._inputs)  # ten times as quick as indexing
+            return loss(self(inputs), functional.embedding(rows + offsets, wanted)).mean(1)
 
-        optimiser = torch.optim.Adam(self.parameters(), _LEARNING_RATE, fused=True)
+        optimiser = Adam(self)
         least = torch.full((N_MEMBERS,), math.inf, device=self._device)
         best, stale = {name: value.clone() for name, value in self.state_dict().items()}, 0
         for start in range(0, n_updates, _BETWEEN_CHECKS):
@@ -114,11 +131,11 @@ class Ensemble(nn.Module):
             batches = torch.from_numpy(np.stack(drawn, 1)).to(self._device)
             for update, rows in zip(updates, batches, strict=True):
                 decay = (1 + math.cos(math.pi * update / n_updates)) / 2
-                optimiser.param_groups[0]["lr"] = _LEARNING_RATE * (0.05 + 0.95 * decay)
-                optimiser.zero_grad()
                 latest = losses(rows)
-                (latest.sum() + self._input_norms().sum(0) @ self._lasso).backward()
-                optimiser.step()
+                penalised = latest.sum() + self._input_norms().sum(0) @ self._lasso
+                if self.rare is not None:
+                    penalised = penalised + self._lasso[0] * self.rare.norm()
+                optimiser.step(penalised, _LEARNING_RATE * (0.05 + 0.95 * decay))
             with torch.no_grad():
                 now = losses(self._checked)
             report_loss(stage, updates.stop, latest.mean().item(), now.mean().item())
@@ -132,10 +149,14 @@ class Ensemble(nn.Module):
 
     def weights(self, name: str, scale: float = 1.0, offset: float = 0.0) -> dict[str, Floats]:
         """The parameters of a network whose outputs are ``offset`` + ``scale`` × this one's."""
-        arrays = {key: value.cpu().numpy().copy() for key, value in self.state_dict().items()}
-        for key in ("last.weight", "last.bias", "skip.weight", "skip.bias"):
-            arrays[key] = arrays[key] * np.float32(scale)
-        arrays["skip.bias"] += np.float32(offset)
+        arrays = {key: value.cpu().double().numpy() for key, value in self.state_dict().items()}
+        if self.rare is not None:
+            own = self.rare.size * arrays.pop("rare.weight")
+            arrays["first.rare"], arrays["skip.rare"] = np.dsplit(own, [HIDDEN])
+        for key in arrays:
+            if key.startswith(("last", "skip")):
+                arrays[key] = arrays[key] * scale
+        arrays["skip.bias"] += offset
         return {f"{name}.{key}": value for key, value in arrays.items()}
 
     def relevance(self) -> Floats:

@@ -1,6 +1,7 @@
 """Fit an encoder: choose the window, train, and set the distance between beliefs."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import softmax
@@ -9,12 +10,14 @@ from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.objectives import Objective
+from abc_control.encoder.labels import label_flags
 from abc_control.encoder.model import Encoder
 from abc_control.encoder.own import kind_of
 from abc_control.encoder.scaler import Scaler
 from abc_control.encoder.targets import Targets
 from abc_control.encoder.windows import Windows, longest_history
 from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.jobs import Job
 from abc_control.solvers.neighbors import build_forest, nearest
 
 _GAIN = 0.2  # the held-out R² that a longer window must add to some output
@@ -35,7 +38,8 @@ def fit_encoder(
     window has to earn its place. The value head has no say: history reveals who was acting, which
     predicts the logged return without changing what an action does.
     """
-    scaler = Scaler.fit(data)
+    scaler = Scaler.fit(data, label_flags(data, config))
+    longest = longest_history(data, scaler.flags)
     tracked = np.ones(len(data.schema.features), bool)
     plain = kind_of(config.encoder) in ("identity", "function") or config.heads == "value"
     if not plain and len(tracked) > config.belief_dim:
@@ -47,10 +51,11 @@ def fit_encoder(
         return _Fit(data, scaler, tracked, history, rows, held_out, config, progress)
 
     if callable(config.encoder) or config.heads == "value":  # nothing to choose a window by
-        return fit(config.history or longest_history(data)).encoder
-    if config.history is not None or longest_history(data) == 1 or not data.steps[held_out].any():
+        return fit(config.history or longest).encoder
+    if config.history is not None or longest == 1 or not data.steps[held_out].any():
         return fit(config.history or 1).encoder
-    short, long = fit(1), fit(longest_history(data))
+    with Job(partial(fit, longest)) as longer:
+        short, long = fit(1), longer.result()
     checks = held_out[:: len(held_out) // _MOST_CHECKS + 1]
     gains = np.ma.masked_invalid(short.errors(checks) - long.errors(checks))
     sure = gains.mean(axis=0) - 2 * gains.std(axis=0) / np.sqrt(np.maximum(gains.count(axis=0), 1))
@@ -120,9 +125,18 @@ class _Fit:
         self.encoder = replace(blank, weights=weights)
 
     def errors(self, rows: Ints) -> Floats:
-        """(len(rows), n_outputs) squared errors, as shares of each target's variance."""
-        views = self.windows.at(rows), self.windows.logged(rows)
-        return self.targets.errors(self._predict, *views, self.targets.at(rows))
+        """(len(rows), n_outputs) squared errors, as shares of each target's variance.
+
+        A text feature's flags each get the mean over them all. Of many flags a network learns only
+        some, and two networks differ widely in which.
+        """
+        views, scaler = (self.windows.at(rows), self.windows.logged(rows)), self.windows.scaler
+        errors = self.targets.errors(self._predict, *views, self.targets.at(rows))
+        for feature in np.setdiff1d(scaler.sources, scaler.numeric):
+            for head in ("innovation", "next"):
+                flags = self.targets.heads[head].start + np.flatnonzero(scaler.sources == feature)
+                errors[:, flags] = errors[:, flags].mean(axis=1, keepdims=True)
+        return errors
 
     def habit(self, data: Dataset) -> float:
         """The R² that leaning towards the last action would add to predicting a discrete one.

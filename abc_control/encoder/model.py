@@ -1,20 +1,22 @@
-"""A fitted encoder. Ours run in float64 on numpy, so deciding needs neither torch nor a GPU."""
+"""A fitted encoder. Ours run in float64 on the CPU, so deciding needs neither torch nor a GPU."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.own import checked_outputs
 from abc_control.encoder.scaler import Scaler
-from abc_control.encoder.windows import Windows, stacked, with_actions
-from abc_control.solvers.arrays import Floats, Ints
+from abc_control.encoder.windows import Windows, latest, with_actions
+from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.perceptrons import Perceptrons
 
+LAYERS = "first", "second", "last", "skip"
 _BATCH = 1024  # windows whose hidden layers fit in the processor's cache
 
 
@@ -57,15 +59,28 @@ class Encoder:
         """How much each of the present's inputs counts in ranking a case's rows by nearness."""
         return np.ones(len(self.scaler.sources))
 
+    def spanning(self, data: Dataset) -> Self:
+        """For another corpus. What is unfamiliar follows it; the networks' scaling does not."""
+        low, high = (
+            np.where(np.isnan(ends), self.scaler.mean, ends)
+            for ends in (np.fmin.reduce(data.observations), np.fmax.reduce(data.observations))
+        )
+        return replace(self, scaler=replace(self.scaler, schema=data.schema, low=low, high=high))
+
     def windows(self, observations: Floats, actions: Floats, steps: Ints) -> Windows:
-        rows, raw = (observations, actions, steps), self.kind == "gru" or self.own is not None
-        return Windows(self.scaler, self.history, raw, *rows, self.last_step)
+        rows = observations, actions, steps
+        return Windows(self.scaler, self.history, self._raw, *rows, self.last_step)
 
     def latest(self, observations: Floats, actions: Floats, steps: Ints | int) -> Floats:
         """The windows of (n, length, ...) stored histories, which end at these step numbers."""
-        return self.windows(*stacked(observations, actions, steps, self.history)).latest(
-            len(observations)
-        )
+        return self.read(observations, actions, steps)[0]
+
+    def read(
+        self, observations: Floats, actions: Floats, steps: Ints | int
+    ) -> tuple[Floats, Bools]:
+        """:meth:`latest`, and whether each holds something that the log never did."""
+        recent = observations, actions, steps
+        return latest(self.scaler, self.history, self._raw, *recent, self.last_step)
 
     def beliefs(self, windows: Floats) -> Floats:
         """Map (n, history, width) windows to (n, belief_dim)."""
@@ -83,8 +98,10 @@ class Encoder:
         """The last hidden layer for each of the same. The identity encoder has none."""
         if self.kind == "identity":
             return np.empty((len(owners), 0))
-        last = self._hidden if self.own is None else self.features
-        return last(with_actions(self.scaler, windows[owners], actions))
+        windows = with_actions(self.scaler, windows[owners], actions)
+        if self.kind == "mlp":
+            return self._perceptron.hidden(flattened(windows))[0]
+        return self._recur(windows) if self.own is None else self.features(windows)
 
     def outputs(self, windows: Floats) -> Floats:
         """The heads' standardised predictions."""
@@ -98,7 +115,7 @@ class Encoder:
     def next_windows(self, data: Dataset, windows: Windows, rows: Ints) -> Floats:
         """The history after each row; after a timeout, with the logged or predicted observation."""
         ends = data.last[rows]
-        following = windows.inputs[np.where(ends, rows, rows + 1)]
+        following = windows.inputs_at(np.where(ends, rows, rows + 1))
         after = self.predict_next(windows.logged(rows[ends]))
         if data.final_observations is not None:
             final = data.final_observations[data.episodes[rows[ends]]]
@@ -109,15 +126,29 @@ class Encoder:
 
     def features(self, windows: Floats) -> Floats:
         """What the heads read."""
+        if self.kind == "mlp":
+            return self._perceptron(flattened(windows))[0]
         if len(windows) > _BATCH:
             starts = range(0, len(windows), _BATCH)
             return np.vstack([self.features(windows[i : i + _BATCH]) for i in starts])
-        flat = windows.reshape(len(windows), windows.shape[1] * windows.shape[2])
         if self.kind == "identity":
-            return flat
+            return flattened(windows)
         if self.own is not None:
             return self._own_features(windows)
-        return self._linear("last", self._hidden(windows)) + self._linear("skip", flat)
+        return self._linear("last", self._recur(windows)) + self._linear("skip", flattened(windows))
+
+    @property
+    def _raw(self) -> bool:
+        return self.kind == "gru" or self.own is not None
+
+    @cached_property
+    def _perceptron(self) -> Perceptrons:
+        w = self.weights
+        layers = ((w[f"{n}.weight"].T[None], w[f"{n}.bias"][None, None]) for n in LAYERS)
+        own = (
+            [] if self.scaler.flags is None else np.dsplit(w["rare.weight"], [len(w["first.bias"])])
+        )
+        return Perceptrons.of(*layers, own=own, number=self.scaler.rare_labels)
 
     @cached_property
     def _own_features(self) -> Callable[[Floats], Floats]:
@@ -126,11 +157,6 @@ class Encoder:
         from abc_control.encoder.networks import outputs_of, trained
 
         return partial(outputs_of, trained(self.own, self.weights))
-
-    def _hidden(self, windows: Floats) -> Floats:
-        flat = windows.reshape(len(windows), windows.shape[1] * windows.shape[2])
-        hidden = self._recur(windows) if self.kind == "gru" else silu(self._linear("first", flat))
-        return silu(self._linear("second", hidden))
 
     @cached_property
     def _to_beliefs(self) -> tuple[Floats, Floats]:
@@ -146,7 +172,7 @@ class Encoder:
         return outputs
 
     def _recur(self, windows: Floats) -> Floats:
-        """torch's GRU, from the oldest token to the present."""
+        """torch's GRU, from the oldest token to the present, and the layer after it."""
         w = self.weights
         state = np.zeros((len(windows), w["first.weight_hh_l0"].shape[1]))
         for lag in reversed(range(self.history)):
@@ -154,7 +180,11 @@ class Encoder:
             old = np.hsplit(state @ w["first.weight_hh_l0"].T + w["first.bias_hh_l0"], 3)
             reset, keep = _sigmoid(new[0] + old[0]), _sigmoid(new[1] + old[1])
             state = keep * state + (1 - keep) * np.tanh(new[2] + reset * old[2])
-        return state
+        return silu(self._linear("second", state))
+
+
+def flattened(windows: Floats) -> Floats:
+    return windows.reshape(len(windows), windows.shape[1] * windows.shape[2])
 
 
 def _sigmoid(x: Floats) -> Floats:

@@ -1,10 +1,10 @@
-"""The encoders as torch modules, for training. ``model.Encoder`` computes the same in numpy."""
+"""The encoders as torch modules, for training. ``model.Encoder`` computes the same without it."""
 
 import copy
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import silu
+from torch.nn.functional import embedding, silu
 
 from abc_control.common.errors import InputError
 from abc_control.encoder.own import OWN, checked_outputs
@@ -12,6 +12,35 @@ from abc_control.solvers.arrays import Floats
 
 _HIDDEN = 128
 _GRU_STATE = 64
+
+
+class RareLabels(nn.Module):
+    """What each label that shares its flags adds to a first layer, and then to a skip path.
+
+    Args:
+        numbering, n_labels: The scaler's ``rare``.
+        size: That of the flag which a label stands in for.
+    """
+
+    numbering: Tensor
+
+    def __init__(
+        self, numbering: Floats, n_labels: int, n_members: int, width: int, size: float = 1.0
+    ) -> None:
+        super().__init__()
+        self.register_buffer("numbering", torch.from_numpy(numbering).float(), persistent=False)
+        self.weight, self.size = nn.Parameter(torch.zeros(n_members, 1 + n_labels, width)), size
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Map (n_members, n, n_inputs) to (n_members, n, width)."""
+        numbers = (inputs[..., : len(self.numbering), None] * self.numbering).sum(2).long()
+        firsts = self.weight.shape[1] * torch.arange(len(inputs), device=inputs.device)
+        rows = (numbers + firsts[:, None, None]) * (numbers > 0)
+        return self.size * embedding(rows, self.weight.flatten(0, 1), padding_idx=0).sum(2)
+
+    def norm(self) -> Tensor:
+        """What the lasso penalises."""
+        return self.weight.norm(dim=2).sum()
 
 
 class Network(nn.Module):
@@ -29,6 +58,7 @@ class Network(nn.Module):
         belief_dim: int,
         n_outputs: int,
         skips: bool = True,
+        rare: tuple[Floats, int] | None = None,
     ):
         super().__init__()
         self.history = history
@@ -41,16 +71,21 @@ class Network(nn.Module):
         self.last = nn.Linear(_HIDDEN, belief_dim)
         self.skip = nn.Linear(history * width, belief_dim)
         self.heads = nn.Linear(belief_dim, n_outputs)
+        self.rare = rare and RareLabels(*rare, 1, _HIDDEN + belief_dim)
         for parameter in () if skips else self.skip.parameters():
             parameter.requires_grad_(False).zero_()
 
     def forward(self, windows: Tensor) -> Tensor:
         flat = windows.flatten(1)
+        skipped = self.skip(flat)
         if isinstance(self.first, nn.GRU):
             hidden = self.first(windows.flip(1))[1][0]
-        else:
+        elif self.rare is None:
             hidden = silu(self.first(flat))
-        return self.heads(self.last(silu(self.second(hidden))) + self.skip(flat))
+        else:
+            own = self.rare(flat[None])[0]
+            hidden, skipped = silu(self.first(flat) + own[:, :_HIDDEN]), skipped + own[:, _HIDDEN:]
+        return self.heads(self.last(silu(self.second(hidden))) + skipped)
 
     def input_norms(self) -> Tensor:
         """(history × width,) the size of all the weights that leave each entry of a window."""

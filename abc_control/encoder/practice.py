@@ -26,10 +26,10 @@ class DiscretePractice:
     """
 
     def __init__(self, logits: Floats, scaler: Scaler) -> None:
-        logits = logits.mean(axis=0)
-        self._odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        self.mean = self._odds / self._odds.sum(axis=1, keepdims=True) - scaler.action_mean
-        self.usual = logits.argmax(axis=1)[:, None].astype(float)
+        logits = np.add.reduce(logits) / len(logits)
+        self._odds = np.exp(logits - np.maximum.reduce(logits, 1, keepdims=True))
+        self.mean = self._odds / np.add.reduce(self._odds, 1, keepdims=True) - scaler.action_mean
+        self.usual = logits.argmax(axis=1, keepdims=True).astype(float)
 
     def candidates(self, n: int) -> tuple[Ints, Floats]:
         """Every action at every history, however many ``n`` asks for."""

@@ -1,7 +1,7 @@
 """The response belief: histories are alike if they should respond alike to an action.
 
 Three small networks read a window: usual practice, the expected return, and an action's advantage
-over that. Each is an ensemble whose members trained outside one fold of the log. They run on numpy.
+over that. Each is an ensemble whose members trained outside one fold of the log.
 """
 
 from __future__ import annotations
@@ -11,15 +11,15 @@ from functools import cached_property
 
 import numpy as np
 
-from abc_control.encoder.model import Encoder, silu
+from abc_control.encoder.model import LAYERS, Encoder, flattened
 from abc_control.encoder.practice import Practice, practice_of
 from abc_control.solvers.arrays import Floats, Ints
+from abc_control.solvers.perceptrons import Perceptrons
 
 KIND = "response"
 N_MEMBERS = 4
-_BATCH = 512  # inputs whose hidden layers fit in the processor's cache
 # The lasso and the starting weights both favour a large input or output.
-_NEXT_SIZE, _EFFECT_SIZE, _OWN_HEAD_SIZE = 3.0, 5.0, 0.3
+NEXT_SIZE, _EFFECT_SIZE, _OWN_HEAD_SIZE = 3.0, 5.0, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,8 @@ class ResponseEncoder(Encoder):
     - "centre", "axes", "advantage_scale": these place a history and an action as a belief.
 
     Where a method takes ``folds``, each window is read by the member of that number alone, which
-    never trained on it. A fold of -1, or no folds, takes the members' mean.
+    never trained on it. A fold of -1, or no folds, takes the members' mean. One that takes
+    ``practice`` would otherwise compute that of its windows.
     """
 
     @property
@@ -47,17 +48,21 @@ class ResponseEncoder(Encoder):
 
     def beliefs(self, windows: Floats) -> Floats:
         """Those of the histories alone: no advantage, and the log's mean action."""
-        inputs = self.inputs(windows)
-        placed = inputs @ self.weights["axes"][: inputs.shape[1]] - self.weights["centre"]
-        return np.column_stack([np.zeros(len(inputs)), placed])
+        matrix, offset = self._to_beliefs
+        return flattened(windows) @ matrix + offset
 
     def beliefs_with(
-        self, windows: Floats, owners: Ints, actions: Floats, folds: Ints | None = None
+        self,
+        windows: Floats,
+        owners: Ints,
+        actions: Floats,
+        folds: Ints | None = None,
+        practice: Practice | None = None,
     ) -> Floats:
-        beliefs = self.beliefs(windows)[owners]
-        members = self.advantages(windows, owners, actions)
-        beliefs[:, 0] = out_of_fold(members, None if folds is None else folds[owners])
-        beliefs[:, 0] /= self.weights["advantage_scale"]
+        beliefs = self.beliefs(windows).take(owners, 0)
+        members = self.advantages(windows, owners, actions, practice)
+        advantages = out_of_fold(members, None if folds is None else folds[owners])
+        beliefs[:, 0] = advantages / self.weights["advantage_scale"]
         if n_numbers := self.scaler.schema.action.n_numbers:
             beliefs[:, 1:] += (
                 self.scaler.actions(actions)[:, :-1] @ self.weights["axes"][-n_numbers:]
@@ -66,12 +71,12 @@ class ResponseEncoder(Encoder):
 
     def hidden(self, windows: Floats, owners: Ints, actions: Floats) -> Floats:
         """Of every member of the networks for the expected return and the advantage."""
-        expected = self._last_hidden("expected", self.inputs(windows))[:, owners]
-        advantage = self._last_hidden("advantage", self.action_inputs(windows, owners, actions))
+        expected = self._network("expected").hidden(self.inputs(windows))[:, owners]
+        advantage = self._network("advantage").hidden(self.action_inputs(windows, owners, actions))
         return np.hstack([*expected, *advantage])
 
     def practice(self, windows: Floats) -> Practice:
-        return practice_of(self._members("usual", self.inputs(windows)), self.scaler, self.weights)
+        return practice_of(self._network("usual")(self.inputs(windows)), self.scaler, self.weights)
 
     def expected(self, windows: Floats, folds: Ints | None = None) -> Floats:
         """(n,) the return from each history, before its action is known."""
@@ -79,44 +84,71 @@ class ResponseEncoder(Encoder):
 
     def expectations(self, windows: Floats) -> Floats:
         """(n_members, n) the same by each member."""
-        return self._members("expected", self.inputs(windows))[..., 0]
+        return self._network("expected")(self.inputs(windows))[..., 0]
 
-    def advantages(self, windows: Floats, owners: Ints, actions: Floats) -> Floats:
+    def advantages(
+        self, windows: Floats, owners: Ints, actions: Floats, practice: Practice | None = None
+    ) -> Floats:
         """(n_members, n_options) what each action adds to the return that its window expects."""
-        outputs = self._members("advantage", self.action_inputs(windows, owners, actions))
-        return np.einsum("mok,ok->mo", outputs, self.heads(actions))
+        outputs = self._network("advantage")(self.action_inputs(windows, owners, actions, practice))
+        return np.vecdot(outputs, self.heads(actions))
 
     def inputs(self, windows: Floats) -> Floats:
         """(n, n_inputs) each window, without the place of its candidate action."""
-        return windows.reshape(len(windows), windows.shape[1] * windows.shape[2])[:, self._entries]
+        return flattened(windows).take(self._entries, 1)
 
-    def action_inputs(self, windows: Floats, owners: Ints, actions: Floats) -> Floats:
+    def action_inputs(
+        self, windows: Floats, owners: Ints, actions: Floats, practice: Practice | None = None
+    ) -> Floats:
         """What the advantage network reads, for ``actions[i]`` at ``windows[owners[i]]``.
 
         These are the inputs, the next observation that a regression predicts, and how much of that
         is the action's doing. Every row shows where an action leads, so this is known far better
         than what the action is worth. A continuous action follows, and its departure from usual.
         """
-        scaler, inputs, slopes = self.scaler, self.inputs(windows), self.weights["transition"]
-        scaled = scaler.actions(actions)[:, :-1]
-        departures = scaled - self.practice(windows).mean[owners]
-        by_action = slopes[inputs.shape[1] : -1]
-        innovations = (inputs @ slopes[: inputs.shape[1]] + slopes[-1])[owners] + scaled @ by_action
-        following = scaler.expected(inputs[:, : len(scaler.sources)])[owners]
-        following += innovations * scaler.innovation_scale
-        parts = [inputs[owners], _NEXT_SIZE * following, _EFFECT_SIZE * departures @ by_action]
-        if scaler.schema.action.n_numbers:
+        inputs, scaled = self.inputs(windows), self.scaler.actions(actions)[:, :-1]
+        departures = scaled - (practice or self.practice(windows)).mean.take(owners, 0)
+        by_inputs, offset, by_action, effects = self._next_step
+        following = (inputs @ by_inputs + offset).take(owners, 0) + scaled @ by_action
+        parts = [inputs.take(owners, 0), following, departures @ effects]
+        if self.scaler.schema.action.n_numbers:
             parts += [scaled, departures / self.weights["departure_scale"]]
-        return np.hstack(parts, dtype=windows.dtype)
+        return np.concatenate(parts, axis=1)
 
     def heads(self, actions: Floats) -> Floats:
         """(n, n_outputs) factors on the advantage network's outputs.
 
         All actions share the first. Each discrete one has another of its own.
         """
-        codes = np.arange(self.scaler.schema.action.n_labels)
-        own = _OWN_HEAD_SIZE * (actions[:, :1] == codes)
-        return np.hstack([np.ones((len(actions), 1)), own])
+        if not self.scaler.schema.action.discrete:
+            return np.ones((len(actions), 1))
+        return self._heads.take(np.fmax(actions[:, 0], -1).astype(np.int64), 0)
+
+    @cached_property
+    def _heads(self) -> Floats:
+        """Of each label, and last of an action that is not known."""
+        n = self.scaler.schema.action.n_labels
+        return np.column_stack([np.ones(n + 1), _OWN_HEAD_SIZE * np.eye(n + 1, n)])
+
+    @cached_property
+    def _next_step(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """The two regressions as one, and the action's slopes alone, at the sizes that are read."""
+        scaler, slopes, n = self.scaler, self.weights["transition"], len(self._entries)
+        both = slopes * scaler.innovation_scale
+        both[: len(scaler.sources)] += np.eye(len(scaler.sources)) + scaler.transition[:-1]
+        both[-1] += scaler.transition[-1]
+        both *= NEXT_SIZE
+        return both[:n], both[-1], both[n:-1], _EFFECT_SIZE * slopes[n:-1]
+
+    @cached_property
+    def _to_beliefs(self) -> tuple[Floats, Floats]:
+        axes, width = (
+            self.weights["axes"],
+            len(self.scaler.sources) + len(self.scaler.action_mean) + 2,
+        )
+        matrix = np.zeros((self.history * width, 1 + axes.shape[1]))
+        matrix[self._entries, 1:] = axes[: len(self._entries)]
+        return matrix, np.append(0.0, -self.weights["centre"])
 
     @cached_property
     def _entries(self) -> Ints:
@@ -132,27 +164,24 @@ class ResponseEncoder(Encoder):
         actions = windows[:, 0, len(self.scaler.sources) : -2]
         return np.hstack([self.inputs(windows), actions, np.ones((len(windows), 1))])
 
-    def _members(self, network: str, inputs: Floats) -> Floats:
-        """(n_members, n, n_outputs) two SiLU layers, and a linear skip path."""
-        if len(inputs) > _BATCH:
-            parts = (inputs[i : i + _BATCH] for i in range(0, len(inputs), _BATCH))
-            return np.concatenate([self._members(network, part) for part in parts], axis=1)
-        hidden = self._last_hidden(network, inputs)
-        return self._layer(f"{network}.last", hidden) + self._layer(f"{network}.skip", inputs)
+    def _network(self, name: str) -> Perceptrons:
+        if name not in self._networks:
+            w = self.weights
+            layers = ((w[f"{name}.{n}.weight"], w[f"{name}.{n}.bias"]) for n in LAYERS)
+            own = [
+                w[f"{name}.{n}.rare"] for n in ("first", "skip") if self.scaler.flags is not None
+            ]
+            self._networks[name] = Perceptrons.of(*layers, own=own, number=self.scaler.rare_labels)
+        return self._networks[name]
 
-    def _last_hidden(self, network: str, inputs: Floats) -> Floats:
-        first = silu(self._layer(f"{network}.first", inputs))
-        return silu(self._layer(f"{network}.second", first))
-
-    def _layer(self, name: str, values: Floats) -> Floats:
-        outputs = values @ self.weights[f"{name}.weight"]
-        outputs += self.weights[f"{name}.bias"]
-        return outputs
+    @cached_property
+    def _networks(self) -> dict[str, Perceptrons]:
+        return {}
 
 
 def out_of_fold(members: Floats, folds: Ints | None) -> Floats:
     """Reduce (n_members, n) figures to each one's own member's, or else to their mean."""
-    mean = members.mean(axis=0)
+    mean = np.add.reduce(members) / len(members)
     if folds is None:
         return mean
     return np.where(folds < 0, mean, members[folds, np.arange(len(mean))])

@@ -1,20 +1,22 @@
 """Fit the response networks by approximate policy iteration, and place beliefs by them."""
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
+import torch
 
 from abc_control.common.progress import Progress, progress_bar
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import keep_episodes
 from abc_control.encoder import ensemble
+from abc_control.encoder.labels import label_flags
+from abc_control.encoder.networks import RareLabels
 from abc_control.encoder.practice import N_COMPONENTS, atoms_of
-from abc_control.encoder.response import KIND, N_MEMBERS, ResponseEncoder, out_of_fold
+from abc_control.encoder.response import KIND, N_MEMBERS, NEXT_SIZE, ResponseEncoder, out_of_fold
 from abc_control.encoder.returns import Returns
 from abc_control.encoder.scaler import Scaler
-from abc_control.encoder.training import choose_device, own_torch_state
+from abc_control.encoder.torch_tools import choose_device, one_thread
 from abc_control.encoder.windows import longest_history
 from abc_control.solvers.arrays import Floats, Ints
 
@@ -33,26 +35,29 @@ _MOST_ROWS = 20_000  # enough for a regression, or for principal axes
 def fit_response(data: Dataset, folds: Ints, config: Config, progress: Progress) -> ResponseEncoder:
     """Train on the rows whose (n_rows,) fold is not -1."""
     assert data.rewards is not None
-    scaler, unit = Scaler.fit(data), float(np.abs(data.rewards).max() or 1.0)
+    scaler, unit = (
+        Scaler.fit(data, label_flags(data, config)),
+        float(np.abs(data.rewards).max() or 1.0),
+    )
     lengths = np.diff(data.starts)
     # Without the step number, a follow-up of fixed length would look like a hazard.
     weights = {"last_step": np.array([lengths[data.terminal].max(initial=1) - 1.0])}
     if data.schema.action.n_numbers:
         weights["bounds"] = np.array(data.action_range)
         weights["atoms"] = atoms_of(data.actions[data.acted])
-    history = config.history or min(longest_history(data), int(lengths.max()))
+    history = config.history or min(longest_history(data, scaler.flags), int(lengths.max()))
     encoder = ResponseEncoder(KIND, history, scaler, weights)
 
     used = np.maximum.reduceat(folds, data.starts[:-1]) >= 0
     # Rounding to float32 makes training identical, bit for bit, for rescaled rewards.
     rewards = (data.rewards / unit).astype(np.float32).astype(float)
     part = keep_episodes(replace(data, rewards=rewards), used)
-    with own_torch_state(config.seed):
+    with one_thread(config.device):
         run = _Run(encoder, part, folds[used[data.episodes]], config)
         run.iterate(progress)
-        weights |= run.placing()
+        weights = run.encoder.weights | run.placing()
     # In the layout that a model file gives back, so that sums round the same after loading.
-    weights = {name: np.ascontiguousarray(array, float) for name, array in weights.items()}
+    weights = {name: np.array(array, float, order="C") for name, array in weights.items()}
     for name in weights:
         if name.startswith(("expected.last", "expected.skip", "advantage.last", "advantage.skip")):
             weights[name] *= unit
@@ -61,33 +66,34 @@ def fit_response(data: Dataset, folds: Ints, config: Config, progress: Progress)
 
 
 class _Run:
-    """The networks in training. It writes their parameters to the encoder as it goes."""
+    """The networks in training. Its encoder has their latest parameters."""
 
     def __init__(
         self, encoder: ResponseEncoder, data: Dataset, folds: Ints, config: Config
     ) -> None:
         self.encoder, self.config = encoder, config
+        self.generator = torch.Generator().manual_seed(config.seed)
         self.returns = Returns(encoder, data, config.discount, config.limits)
         self.rows = rows = np.flatnonzero(data.acted & (folds >= 0))
         self.folds, self.actions = folds[rows], data.actions[rows]
-        self.windows = cast(Floats, self.returns.windows.at(rows).astype(np.float32))
+        self.windows = self.returns.windows.at(rows)
         self.n_updates = -(-config.n_updates // _SHARE_OF_UPDATES)
-        encoder.weights["transition"] = self._transition(data)
+        self._learn({"transition": self._transition(data)})
 
         inputs = encoder.inputs(self.windows)
         self._fit_practice(inputs)
         self.expected = self._network(inputs, 1, _LIGHT_LASSO)
         self.heads = encoder.heads(self.actions)
-        inputs = encoder.action_inputs(self.windows, np.arange(len(rows)), self.actions)
+        inputs = self.encoder.action_inputs(self.windows, np.arange(len(rows)), self.actions)
         penalised = np.ones(inputs.shape[1])
         penalised[len(penalised) - 2 * data.schema.action.n_numbers :] = 0.0  # always wanted
-        self.advantage = self._network(inputs, self.heads.shape[1], penalised)
+        self.advantage = self._network(inputs, self.heads.shape[1], penalised, NEXT_SIZE)
 
     def iterate(self, progress: Progress) -> None:
         """Fit to the logged returns, and then in turn to those of the policy that this suggests."""
         lengths = _ROUNDS if self.returns.look_ahead else _ONE_ROUND
         returns: Floats = np.tile(self.returns.logged()[self.rows], (N_MEMBERS, 1))
-        centre, scale, weights = returns.mean(), returns.std() or 1.0, self.encoder.weights
+        centre, scale = returns.mean(), returns.std() or 1.0
         with progress_bar("learning responses", len(lengths), progress) as bar:
             for done, length in enumerate(lengths):
                 if done:
@@ -100,20 +106,20 @@ class _Run:
                     ones,
                     n_updates,
                 )
-                weights |= self.expected.weights("expected", scale, centre)
+                self._learn(self.expected.weights("expected", scale, centre))
                 surprises = returns - self.encoder.expectations(self.windows)
                 spread = surprises.std() or 1.0
                 self.advantage.regress(
                     f"advantage, round {done + 1}", surprises / spread, self.heads, n_updates
                 )
-                weights |= self.advantage.weights("advantage", spread)
+                self._learn(self.advantage.weights("advantage", spread))
                 bar.update()
 
     def placing(self) -> dict[str, Floats]:
         """Principal axes of the inputs, each weighted by how much the networks use it."""
         encoder, some = self.encoder, slice(None, None, len(self.rows) // _MOST_ROWS + 1)
         windows, actions = self.windows[some], self.actions[some]
-        inputs = encoder.inputs(windows).astype(float)
+        inputs = encoder.inputs(windows)
         prognosis = self.expected.relevance()
         response = self.advantage.relevance()[: len(prognosis)]
         use = _PROGNOSIS * prognosis / np.linalg.norm(prognosis) + response / np.linalg.norm(
@@ -134,33 +140,38 @@ class _Run:
         return {"axes": axes, "centre": centre @ axes, "advantage_scale": np.array([spread])}
 
     def _fit_practice(self, inputs: Floats) -> None:
-        scaler, weights = self.encoder.scaler, self.encoder.weights
+        scaler = self.encoder.scaler
         width, n_updates = len(scaler.action_mean), _PRACTICE_LENGTH * self.n_updates
         if scaler.schema.action.discrete:
             network = self._network(inputs, width, _LIGHT_LASSO)
             network.fit("usual practice", self.actions[None], ensemble.cross_entropy, n_updates)
-            weights |= network.weights("usual")
+            self._learn(network.weights("usual"))
             return
         scaled = scaler.actions(self.actions)[:, :-1]
         network = self._network(inputs, N_COMPONENTS * (1 + 2 * width), _LIGHT_LASSO)
         network.fit("usual practice", scaled[None], ensemble.mixture_deviance, n_updates)
-        weights |= network.weights("usual")
+        self._learn(network.weights("usual"))
         departures = scaled - self.encoder.practice(self.windows).mean
-        weights["departure_scale"] = np.maximum(departures.std(axis=0), 0.01)
+        self._learn({"departure_scale": np.maximum(departures.std(axis=0), 0.01)})
+
+    def _learn(self, weights: dict[str, Floats]) -> None:
+        self.encoder = replace(self.encoder, weights=self.encoder.weights | weights)
+        self.returns.encoder = self.encoder
 
     def _network(
-        self, inputs: Floats, n_outputs: int, penalty: Floats | float
+        self, inputs: Floats, n_outputs: int, penalty: Floats | float, size: float = 1.0
     ) -> ensemble.Ensemble:
         lasso = np.full(inputs.shape[1], _LASSO / np.sqrt(len(inputs))) * penalty
         device = choose_device(self.config.device)
-        return ensemble.Ensemble(inputs, self.folds, n_outputs, lasso, device)
+        rare = RareLabels(*self.encoder.scaler.rare, N_MEMBERS, ensemble.HIDDEN + n_outputs, size)
+        return ensemble.Ensemble(inputs, self.folds, n_outputs, lasso, rare, device, self.generator)
 
     def _transition(self, data: Dataset) -> Floats:
         """Ridge regression on the rows whose next observation is logged."""
         windows, rows = self.returns.windows, np.flatnonzero(data.acted & ~data.last)
         rows = rows[:: len(rows) // _MOST_ROWS + 1]
         design = self.encoder.design(windows.logged(rows))
-        wanted = windows.scaler.innovations(windows.inputs[rows], windows.inputs[rows + 1])
+        wanted = windows.scaler.innovations(windows.inputs_at(rows), windows.inputs_at(rows + 1))
         return np.linalg.solve(
             design.T @ design + np.eye(design.shape[1]), design.T @ wanted
         ).astype(float)

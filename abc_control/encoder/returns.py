@@ -9,7 +9,7 @@ from abc_control.corpus.action_limits import Limits
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.feasible import Constraints, Feasible
 from abc_control.corpus.values import Continuations
-from abc_control.encoder.practice import PLAUSIBLE
+from abc_control.encoder.practice import PLAUSIBLE, Practice
 from abc_control.encoder.response import ResponseEncoder
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.threads import in_threads
@@ -20,13 +20,13 @@ _CORRECTION = 0.5  # all of it would also pass on every error of the advantage n
 
 
 class Returns:
-    """λ-returns of a log's rows. The encoder's weights may change between calls."""
+    """λ-returns of a log's rows. While it trains, ``encoder`` is replaced between calls."""
 
     def __init__(
         self, encoder: ResponseEncoder, data: Dataset, discount: float, limits: Limits | None = None
     ) -> None:
         assert data.rewards is not None
-        self._encoder, self._data, self._rewards = encoder, data, data.rewards
+        self.encoder, self._data, self._rewards = encoder, data, data.rewards
         self._discount, self._rules = discount, Constraints(limits, data) if limits else None
         self._barred: Bools | bool = False if self._rules is None else self._rules.barred(data)
         self.windows = encoder.windows(data.observations, data.actions, data.steps)
@@ -43,10 +43,20 @@ class Returns:
         after = Continuations.of(self._data, self._rewards, self._discount, 1.0)
         return after.returns(future, self._discount)
 
+    def expected(self, folds: Ints | None = None) -> Floats:
+        """(n_rows,) the return that each row's history promises."""
+
+        def read(rows: Ints) -> Floats:
+            return self.encoder.expected(
+                self.windows.at(rows), None if folds is None else folds[rows]
+            )
+
+        return self.chunked(read, np.arange(len(self._data)))
+
     def improved(self, decay: float) -> Floats:
         """(n_rows,) as if the networks took over at each later step, with chance 1 − λ."""
         best = np.zeros(len(self._data))
-        best[self._open] = self.chunked(self._best, self._open).mean(axis=1)
+        best[self._open] = self.chunked(lambda rows: self._best(rows).mean(axis=1), self._open)
         return self._after(decay).returns(best, self._discount)
 
     def targets(self, decay: float) -> Floats:
@@ -74,10 +84,9 @@ class Returns:
         return np.concatenate(list(in_threads(work, parts)))
 
     def candidates(
-        self, windows: Floats, feasible: Feasible | None = None
+        self, practice: Practice, feasible: Feasible | None = None
     ) -> tuple[Ints, Floats, Floats]:
-        """The plausible actions at each window: their owners, themselves and their likelihoods."""
-        practice = self._encoder.practice(windows)
+        """The plausible actions at each history: their owners, themselves and their likelihoods."""
         owners, actions = practice.candidates(_CANDIDATES)
         usual = practice.usual
         if feasible is not None:
@@ -92,19 +101,16 @@ class Returns:
 
     def _best(self, rows: Ints) -> Floats:
         """(n, n_members) the return after each row with the best action, less the disagreement."""
-        windows = self._rounded(self._encoder.next_windows(self._data, self.windows, rows))
+        windows = self.encoder.next_windows(self._data, self.windows, rows)
         feasible = self._rules.after(self._data, rows) if self._rules else None
-        owners, actions, _ = self.candidates(windows, feasible)
-        members = self._encoder.advantages(windows, owners, actions)
+        practice = self.encoder.practice(windows)
+        owners, actions, _ = self.candidates(practice, feasible)
+        members = self.encoder.advantages(windows, owners, actions, practice)
         firsts = np.searchsorted(owners, np.arange(len(rows)))
         best = np.maximum.reduceat(members - members.std(axis=0), firsts, axis=1)
-        return (self._encoder.expectations(windows) + best).T
+        return (self.encoder.expectations(windows) + best).T
 
     def _taken(self, rows: Ints) -> Floats:
-        windows, actions = self._rounded(self.windows.at(rows)), self._data.actions[rows]
-        members = self._encoder.advantages(windows, np.arange(len(rows)), actions)
-        return (self._encoder.expectations(windows) + members).T
-
-    def _rounded(self, windows: Floats) -> Floats:
-        """While they train, the networks have single precision, which is twice as quick."""
-        return windows.astype(self._encoder.weights["expected.first.bias"].dtype, copy=False)
+        windows, actions = self.windows.at(rows), self._data.actions[rows]
+        members = self.encoder.advantages(windows, np.arange(len(rows)), actions)
+        return (self.encoder.expectations(windows) + members).T

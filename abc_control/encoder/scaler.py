@@ -10,9 +10,11 @@ import numpy as np
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.labels import UNSEEN
 from abc_control.corpus.schema import Schema
+from abc_control.encoder import _input_kernel
+from abc_control.encoder.labels import n_flags, numbering
 from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.lanes import N_LANES
 
-_CLIP = 1e12  # standard deviations; absurd inputs stay absurd without overflowing
 _FAR = 3.0  # widths of the logged range, beyond either end, at which a value is unfamiliar
 _LEAST_INNOVATION = 1e-3  # an exactly predictable column must not have its rounding magnified
 _MOST_ROWS = 200_000  # enough for a linear regression
@@ -22,8 +24,8 @@ _MOST_ROWS = 200_000  # enough for a linear regression
 class Scaler:
     """The fitted scaling.
 
-    An observation's inputs are its standardised numbers (0 where missing), then a flag for each
-    label of a text feature, then a flag for each feature that the log has gaps in.
+    An observation's inputs are its standardised numbers (0 where missing), then flags for the
+    labels of each text feature, then a flag for each feature that the log has gaps in.
 
     Attributes:
         schema: The log's columns.
@@ -32,6 +34,7 @@ class Scaler:
         action_mean, action_scale: Of each continuous component, or of each label's flag.
         transition: (n_inputs + 1, n_inputs) linear regression of the change to the next inputs.
         innovation_scale: (n_inputs,) the standard deviation of that regression's residual.
+        flags: The ``label_flags``; None if each label has its own.
     """
 
     schema: Schema
@@ -44,9 +47,10 @@ class Scaler:
     action_scale: Floats
     transition: Floats
     innovation_scale: Floats
+    flags: Ints | None = None
 
     @classmethod
-    def fit(cls, data: Dataset, gaps: Bools | None = None) -> Scaler:
+    def fit(cls, data: Dataset, flags: Ints | None = None, gaps: Bools | None = None) -> Scaler:
         moments = np.array([_moments(column) for column in data.observations.T]).reshape(-1, 4).T
         labels, actions = data.schema.action.labels, data.actions[data.acted]
         if labels is None:
@@ -57,7 +61,7 @@ class Scaler:
         mean, scale, low, high = moments
         gaps = np.isnan(data.observations).sum(axis=0) > 0 if gaps is None else gaps
         parts = data.schema, mean, scale, low, high, gaps, action_moments[0], action_moments[1]
-        partial = cls(*parts, np.empty(0), np.empty(0))
+        partial = cls(*parts, np.empty(0), np.empty(0), flags)
 
         rows = np.flatnonzero(~data.last)
         rows = rows[:: len(rows) // _MOST_ROWS + 1]
@@ -66,7 +70,7 @@ class Scaler:
         design = np.column_stack([before, np.ones(len(rows))])
         transition = np.linalg.solve(design.T @ design + np.eye(design.shape[1]), design.T @ change)
         spread = np.sqrt(np.sum((change - design @ transition) ** 2, axis=0) / max(len(rows), 1))
-        return cls(*parts, transition, np.maximum(spread, _LEAST_INNOVATION))
+        return cls(*parts, transition, np.maximum(spread, _LEAST_INNOVATION), flags)
 
     @cached_property
     def numeric(self) -> Ints:
@@ -74,33 +78,66 @@ class Scaler:
         return np.flatnonzero([feature.labels is None for feature in self.schema.features])
 
     @cached_property
-    def _label_flags(self) -> tuple[Ints, Ints]:
-        features = enumerate(self.schema.features)
-        pairs = [(j, code) for j, feature in features for code in range(len(feature.labels or ()))]
-        columns, codes = np.array(pairs, np.int64).reshape(-1, 2).T
-        return columns, codes
-
-    @cached_property
     def sources(self) -> Ints:
         """(n_inputs,) the feature behind each input."""
-        return np.concatenate([self.numeric, self._label_flags[0], np.flatnonzero(self.gaps)])
+        flagged = np.repeat(np.arange(len(self.mean)), n_flags(self.schema, self.flags))
+        return np.concatenate([self.numeric, flagged, np.flatnonzero(self.gaps)])
+
+    @cached_property
+    def feature_tables(self) -> tuple[Floats, Ints, Ints]:
+        """The kernels' figures, places and flags."""
+        counts = np.array([len(f.labels or ()) for f in self.schema.features], np.int64)
+        firsts, sizes = counts.cumsum() - counts, n_flags(self.schema, self.flags)
+        places = np.column_stack(
+            [np.full(len(counts), -1), firsts, counts, np.full(len(counts), -1)]
+        )
+        places[self.numeric, 0] = np.arange(len(self.numeric))
+        places[self.gaps, 3] = len(self.numeric) + sizes.sum() + np.arange(self.gaps.sum())
+        own = (np.arange(counts.sum()) - firsts.repeat(counts))[:, None] * [1, 1]
+        starts = len(self.numeric) + (sizes.cumsum() - sizes).repeat(counts)
+        flags = starts[:, None] + (own if self.flags is None else self.flags)
+        return np.column_stack([self.mean, self.scale, *self._limits]), places, flags
+
+    @cached_property
+    def action_tables(self) -> tuple[Floats, bool]:
+        """The kernels' moments, and whether the actions are discrete."""
+        return np.array([self.action_mean, self.action_scale]), self.schema.action.discrete
+
+    @cached_property
+    def regression(self) -> Floats:
+        """As the kernels read it."""
+        rows = np.vstack([self.transition, self.innovation_scale])
+        return np.pad(rows, [(0, 0), (0, -len(self.sources) % N_LANES)])
+
+    @cached_property
+    def rare(self) -> tuple[Floats, int]:
+        """The ``numbering`` of the labels that share flags, and how many they are."""
+        flags = self.feature_tables[2]
+        return numbering(flags, self.sources), int(np.sum(flags[:, 0] != flags[:, 1]))
+
+    def rare_labels(self, inputs: Floats) -> Ints | None:
+        """Their numbers in rows that start with an observation. 0 is none, or a predicted mix."""
+        if self.flags is None:
+            return None
+        numbers = inputs[:, : len(self.sources)] @ self.rare[0]
+        return np.where(numbers == numbers.round(), numbers, 0).astype(np.int64)
 
     def observations(self, stored: Floats) -> Floats:
         """Map (n, n_features) to (n, n_inputs)."""
-        at, (columns, codes) = self.numeric, self._label_flags
-        with np.errstate(over="ignore"):
-            numbers = np.clip((stored[:, at] - self.mean[at]) / self.scale[at], -_CLIP, _CLIP)
-        numbers[np.isnan(numbers)] = 0.0
-        return np.hstack([numbers, stored[:, columns] == codes, np.isnan(stored[:, self.gaps])])
+        stored, inputs = (
+            np.ascontiguousarray(stored, float),
+            np.zeros((len(stored), len(self.sources))),
+        )
+        _input_kernel.scale_observations(*self.feature_tables, stored, inputs)
+        return inputs
 
     def actions(self, stored: Floats) -> Floats:
         """Map (n, width) to centred inputs, then a flag that the action is unknown."""
-        unknown = np.isnan(stored).any(axis=1) | self.schema.action.unseen(stored)
-        stored = self.schema.action.vectors(stored)
-        with np.errstate(over="ignore"):
-            inputs = np.clip((stored - self.action_mean) / self.action_scale, -_CLIP, _CLIP)
-        inputs[unknown] = 0.0
-        return np.column_stack([inputs, unknown])
+        inputs = np.zeros((len(stored), len(self.action_mean) + 1))
+        _input_kernel.scale_actions(
+            *self.action_tables, np.ascontiguousarray(stored, float), inputs
+        )
+        return inputs
 
     def expected(self, inputs: Floats) -> Floats:
         """The regression's next inputs."""
@@ -110,19 +147,9 @@ class Scaler:
         """The standardised part of ``after`` that the regression on ``before`` misses."""
         return (after - self.expected(before)) / self.innovation_scale
 
-    def strange(self, observations: Floats, actions: Floats) -> Bools:
-        """(n,) whether :meth:`unfamiliar` objects to each of (n, length, ...) stacked windows."""
-        missing = np.isnan(observations[:, -1])
-        odd = self._far(observations).any(axis=1) | (missing & ~self.gaps)
-        unseen = self.schema.action.unseen(actions).sum(axis=1) > 0
-        return odd.any(axis=1) | (missing.all(axis=1) & missing.any(axis=1)) | unseen
-
-    def _far(self, observations: Floats) -> Bools:
-        """Numbers far outside their logged range, and labels that the log lacks."""
-        return (observations < self._limits[0]) | (observations > self._limits[1])
-
     @cached_property
     def _limits(self) -> tuple[Floats, Floats]:
+        """Beyond these lie numbers far outside their logged range, and unknown labels."""
         margin = _FAR * (self.high - self.low) + 1e-6 * np.abs(self.mean) + 1e-12
         numeric = np.isin(np.arange(len(margin)), self.numeric)
         lowest = np.where(numeric, self.low - margin, UNSEEN + 1)  # codes start above UNSEEN
@@ -137,7 +164,8 @@ class Scaler:
         """
         if observations.size and np.isnan(observations[-1]).all():
             return ("every feature is missing",)
-        far, lost = self._far(observations), np.isnan(observations[-1]) & ~self.gaps
+        far = (observations < self._limits[0]) | (observations > self._limits[1])
+        lost = np.isnan(observations[-1]) & ~self.gaps
         reasons = []
         for j in np.flatnonzero(lost | far.any(axis=0)):
             feature = self.schema.features[j]

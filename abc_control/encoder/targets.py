@@ -27,6 +27,7 @@ class Targets:
         classifies: Whether the action head gives logits of discrete actions.
         used: (n_outputs,) False for the next values of features that are not ``tracked``.
         value_only: Whether only the logged return is used. Imitation has none, and uses all.
+        values: (n_rows,) with rewards, the last target.
     """
 
     def __init__(
@@ -48,9 +49,10 @@ class Targets:
             # Rounding to float32 makes training identical, bit for bit, for rescaled rewards.
             rewards = data.rewards / (np.abs(data.rewards).max() or 1.0)
             self._rewards = rewards.astype(np.float32).astype(np.float64)
-            self._values = lambda_returns(data, self._rewards, discount)
+            returns = lambda_returns(data, self._rewards, discount)
             self._reward_moments = self._rewards.mean(), self._rewards.std() or 1.0
-            self._value_moments = self._values.mean(), self._values.std() or 1.0
+            mean, scale = self._value_moments = returns.mean(), returns.std() or 1.0
+            self.values = (returns - mean) / scale
         stops = np.cumsum(list(sizes.values()))
         self.heads = {
             name: slice(stop - size, stop)
@@ -91,7 +93,7 @@ class Targets:
             columns.append(
                 (self._rewards[rows] - self._reward_moments[0]) / self._reward_moments[1]
             )
-            columns.append((self._values[rows] - self._value_moments[0]) / self._value_moments[1])
+            columns.append(self.values[rows])
         return np.where(self.used, np.column_stack(columns), np.nan)
 
     def errors(
@@ -119,9 +121,8 @@ class Targets:
         """Renew the TD(λ) returns from the value head's (n_rows,) standardised predictions."""
         mean, scale = self._value_moments
         estimates = mean + scale * predictions
-        self._values = lambda_returns(
-            self._data, self._rewards, self._discount, _TRACE_DECAY, estimates
-        )
+        returns = lambda_returns(self._data, self._rewards, self._discount, _TRACE_DECAY, estimates)
+        self.values = (returns - mean) / scale
 
     def distance_weights(self, outputs: Floats) -> Floats:
         """(n_outputs,) factors on the heads' outputs, given a sample of them.

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from abc_control.common.errors import InputError
 from abc_control.common.progress import Progress, progress_bar, report_loss
 from abc_control.config import Config
 from abc_control.encoder.networks import Network, OwnNetwork
 from abc_control.encoder.targets import Targets
+from abc_control.encoder.torch_tools import Adam, choose_device, one_thread, seeded
 from abc_control.encoder.windows import Windows
 from abc_control.solvers.arrays import Floats, Ints
 
@@ -29,18 +29,7 @@ _PATIENCE = 15  # looks without a gain before stopping
 _CHECKS_PER_REFRESH = 10
 _MOST_HELD_OUT = 4096
 _CHUNK = 8192
-
-
-def choose_device(name: str) -> torch.device:
-    """Resolve "auto" to a GPU if there is one, and check that a named device works."""
-    if name == "auto":
-        gpus = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-        return torch.device(next((gpu for gpu, present in gpus.items() if present), "cpu"))
-    try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).splitlines()[0]
-        raise InputError(f'device {name!r} cannot be used ({reason}). Try "auto".') from None
+_MOST_KEPT = 2**25  # numbers; a smaller log's examples are built once, and not for each batch
 
 
 def train(
@@ -56,10 +45,14 @@ def train(
     n_updates = min(config.n_updates, max(_LEAST_UPDATES, _MOST_EPOCHS * len(rows) // _BATCH))
     n_checks = min(_N_CHECKS, -(-n_updates // _LEAST_BETWEEN_CHECKS))
     with (
-        own_torch_state(config.seed),
+        one_thread(config.device),
+        ExitStack() as drawing,
         progress_bar(label, n_checks, progress) as bar,
     ):
+        drawing.enter_context(seeded(config.seed))
         run = _Run(windows, targets, held_out[:: len(held_out) // _MOST_HELD_OUT + 1], config)
+        if isinstance(run.network, Network):  # ours draws no more; a user's may have dropout
+            drawing.close()
         rng = np.random.default_rng(config.seed)
         for check in range(n_checks):
             if (
@@ -87,22 +80,6 @@ def train(
     return weights
 
 
-@contextmanager
-def own_torch_state(seed: int) -> Iterator[None]:
-    """Seed torch and use one thread, then put both back.
-
-    Batches this small gain nothing from threads, and results would depend on their number.
-    """
-    n_threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            torch.default_generator.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(n_threads)
-
-
 class _Run:
     """A network, its optimiser, and its best parameters so far."""
 
@@ -117,9 +94,12 @@ class _Run:
             )
         else:
             sizes = history, width, config.belief_dim, targets.n_outputs
-            self.network = Network(str(config.encoder or "mlp"), *sizes, not targets.value_only)
+            rare = None if windows.scaler.flags is None else windows.scaler.rare
+            self.network = Network(
+                str(config.encoder or "mlp"), *sizes, not targets.value_only, rare
+            )
         self.network.to(self.device, torch.float32).train()
-        self.optimiser = torch.optim.Adam(self.network.parameters(), _LEARNING_RATE, fused=True)
+        self.optimiser = Adam(self.network)
         lasso = np.full((history, width), _LASSO * (not targets.value_only))
         lasso[0, windows.inputs.shape[1] :] = 0.0  # the candidate action is always wanted
         self.lasso = self._tensor(lasso.ravel())
@@ -127,6 +107,9 @@ class _Run:
         self.head_weights = np.empty(targets.n_outputs)
         for columns in targets.heads.values():
             self.head_weights[columns] = 1 / max(targets.used[columns].sum(), 1)
+        n_rows = len(windows.inputs)
+        fits = n_rows * (history * width + 2 * targets.n_outputs) <= _MOST_KEPT
+        self.kept = self._built(np.arange(n_rows)) if fits else None
         self.validation = self._examples(held_out)
         self.best, self.best_loss, self.stale = self._snapshot(), math.inf, 0
 
@@ -134,15 +117,14 @@ class _Run:
         return zip(*(part.split(_BATCH) for part in self._examples(rows)), strict=True)
 
     def step(self, batch: tuple[Tensor, ...], rate: float) -> Tensor:
-        self.optimiser.param_groups[0]["lr"] = _LEARNING_RATE * rate
-        self.optimiser.zero_grad()
         if not self.network.training:
             self.network.train()
         loss = penalised = self._loss(*batch)
         if isinstance(self.network, Network):
             penalised = loss + self.lasso @ self.network.input_norms()
-        penalised.backward()
-        self.optimiser.step()
+            if self.network.rare is not None:
+                penalised = penalised + _LASSO * self.network.rare.norm()
+        self.optimiser.step(penalised, _LEARNING_RATE * rate)
         return loss
 
     @torch.no_grad()
@@ -157,24 +139,34 @@ class _Run:
     @torch.no_grad()
     def refresh_values(self) -> None:
         """Renew the value targets, and score the best parameters against the new ones."""
-        everything = np.arange(len(self.windows.inputs))
-        predictions = [
-            self.network(self._tensor(self.windows.logged(everything[i : i + _CHUNK])))[:, -1]
-            for i in range(0, len(everything), _CHUNK)
-        ]
-        self.targets.refresh_values(torch.cat(predictions).cpu().double().numpy())
+        starts, predictions = range(0, len(self.windows.inputs), _CHUNK), []
+        for rows in np.split(np.arange(len(self.windows.inputs)), starts[1:]):
+            at = slice(rows[0], rows[-1] + 1)
+            inputs = self.kept[0][at] if self.kept else self._tensor(self.windows.logged(rows))
+            predictions.append(self.network(inputs)[:, -1].cpu().double().numpy())
+        self.targets.refresh_values(np.concatenate(predictions))
+        if self.kept is not None:
+            self.kept[1][:, -1] = self._tensor(self.targets.values)
         self.validation = self._examples(self.held_out)
         current = self._snapshot()
         self.network.load_state_dict(self.best)
         self.best_loss = self._loss(*self.validation).item()
         self.network.load_state_dict(current)
 
-    def _examples(self, rows: Ints) -> tuple[Tensor, Tensor, Tensor]:
-        """Windows, targets, and each target's weight in the loss."""
-        inputs, wanted = self.windows.logged(rows), self.targets.at(rows)
+    def _examples(self, rows: Ints) -> tuple[Tensor, ...]:
+        """Windows, some without their action; targets; and each target's weight in the loss."""
+        if self.kept is None:
+            inputs, *rest = self._built(rows)
+        else:
+            at = torch.from_numpy(rows.copy()).to(self.device)
+            inputs, *rest = (part.index_select(0, at) for part in self.kept)
         every = 1 if self.targets.classifies else round(1 / _HIDE_ACTION)
         inputs[::every, 0, self.windows.inputs.shape[1] : -2] = 0.0
         inputs[::every, 0, -2] = 1.0
+        return inputs, *rest
+
+    def _built(self, rows: Ints) -> tuple[Tensor, ...]:
+        inputs, wanted = self.windows.logged(rows), self.targets.at(rows)
         unknown = np.isnan(wanted)
         wanted[unknown] = 0.0
         weights = ~unknown * self.head_weights

@@ -11,14 +11,17 @@ observation mostly repeats the present one, while its innovation shows how the s
 The present is never before the episode began, so its last entry can hold the step number.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from abc_control.corpus.dataset import Dataset
+from abc_control.encoder import _input_kernel
+from abc_control.encoder.labels import n_flags
 from abc_control.encoder.scaler import Scaler
-from abc_control.solvers.arrays import Floats, Ints
+from abc_control.solvers.arrays import Bools, Floats, Ints
 
 _WIDE = 600  # inputs a step
-_CLOCK = 12**0.5  # evenly spread steps then have a variance of 1
 
 
 class Windows:
@@ -44,24 +47,25 @@ class Windows:
         last_step: int = 0,
     ) -> None:
         self.scaler, self.history, self.raw = scaler, history, raw
-        self.inputs = scaler.observations(observations)
-        self._actions, self._steps, self._last_step = actions, steps, last_step
+        self._observations = np.ascontiguousarray(observations, float)
+        self._actions = np.ascontiguousarray(actions, float)
+        self._steps, self._last_step = steps, last_step
+
+    @cached_property
+    def inputs(self) -> Floats:
+        """(n_rows, n_inputs) every row's scaled observation."""
+        return self.scaler.observations(self._observations)
+
+    def inputs_at(self, rows: Ints) -> Floats:
+        return self.scaler.observations(self._observations[rows])
 
     def at(self, rows: Ints) -> Floats:
         """The windows that end at ``rows``, without a candidate action."""
-        n_inputs = self.inputs.shape[1]
-        width = n_inputs + len(self.scaler.action_mean) + 2
-        windows = np.zeros((len(rows), self.history, width))
-        windows[:, 0, :n_inputs], windows[:, 0, -2] = self.inputs[rows], 1.0
-        if self._last_step:
-            windows[:, 0, -1] = self._clock(self._steps[rows])
-        if self.history > 1:
-            lags = np.arange(1, self.history)
-            inside = self._steps[rows, None] >= lags
-            earlier = (rows[:, None] - lags)[inside]
-            windows[:, 1:, :-1][inside] = self._earlier(earlier, self.inputs[earlier + 1])
-            windows[:, 1:, -1] = ~inside
-        return windows
+        return self.read(rows)[0]
+
+    def read(self, rows: Ints) -> tuple[Floats, Bools]:
+        """:meth:`at`, and whether ``Scaler.unfamiliar`` objects to each."""
+        return self._cut(np.ascontiguousarray(rows), self._steps[rows])
 
     def logged(self, rows: Ints) -> Floats:
         """The windows that end at ``rows``, with the logged action as the candidate."""
@@ -75,35 +79,34 @@ class Windows:
             windows[:, 1, :-1], windows[:, 1, -1] = self._earlier(rows, following), 0.0
         windows[:, 0, : following.shape[1]] = following
         if self._last_step:
-            windows[:, 0, -1] = self._clock(self._steps[rows] + 1)
+            windows[:, 0, -1] = _input_kernel.clock(self._steps[rows] + 1, self._last_step)
         return windows
 
-    def latest(self, n: int) -> Floats:
-        """The last window of each of ``n`` histories that were :func:`stacked`."""
-        return self.at(np.arange(1, n + 1) * (len(self.inputs) // n) - 1)
-
-    def _clock(self, steps: Ints) -> Floats:
-        return _CLOCK * (np.minimum(steps / self._last_step, 1.0) - 0.5)
+    def _cut(self, rows: Ints, steps: Ints) -> tuple[Floats, Bools]:
+        scaler, n = self.scaler, len(rows)
+        width = len(scaler.sources) + len(scaler.action_mean) + 2
+        tokens, strange = np.zeros((n * self.history, width)), np.zeros(n, bool)
+        _input_kernel.cut(
+            *scaler.feature_tables, *scaler.action_tables, scaler.regression, self.raw,
+            self._observations, self._actions, rows, steps, float(self._last_step), tokens, strange,
+        )  # fmt: skip
+        return tokens.reshape(n, self.history, width), strange
 
     def _earlier(self, rows: Ints, following: Floats) -> Floats:
-        inputs = self.inputs[rows]
+        inputs = self.inputs_at(rows)
         seen = inputs if self.raw else self.scaler.innovations(inputs, following)
         return np.hstack([seen, self.scaler.actions(self._actions[rows])])
 
 
-def step_width(data: Dataset) -> int:
-    """About how many inputs a token has: one for each number, label and action."""
+def step_width(data: Dataset, flags: Ints | None) -> int:
+    """About how many inputs a token has: one for each number, flag and action."""
     action = data.schema.action
-    return (
-        sum(len(f.labels or ()) or 1 for f in data.schema.features)
-        + action.n_labels
-        + action.n_numbers
-    )
+    return int(n_flags(data.schema, flags).clip(1).sum()) + action.n_labels + action.n_numbers
 
 
-def longest_history(data: Dataset) -> int:
+def longest_history(data: Dataset, flags: Ints | None) -> int:
     """How many steps a window holds at most, unless the user says."""
-    return 4 if step_width(data) <= _WIDE else 1
+    return 4 if step_width(data, flags) <= _WIDE else 1
 
 
 def with_actions(scaler: Scaler, windows: Floats, actions: Floats) -> Floats:
@@ -112,17 +115,21 @@ def with_actions(scaler: Scaler, windows: Floats, actions: Floats) -> Floats:
     return windows
 
 
-def stacked(
-    observations: Floats, actions: Floats, steps: Ints | int, history: int
-) -> tuple[Floats, Floats, Ints]:
-    """The ends of (n, length, ...) histories as consecutive rows, given each one's last step."""
+def latest(
+    scaler: Scaler,
+    history: int,
+    raw: bool,
+    observations: Floats,
+    actions: Floats,
+    steps: Ints | int,
+    last_step: int = 0,
+) -> tuple[Floats, Bools]:
+    """``Windows.read`` at the ends of (n, length, ...) histories, given each one's last step."""
     observations, actions = observations[:, -history:], actions[:, -history:]
     n, length, n_features = observations.shape
-    if length < history:  # with no more rows to look back on, the episode began here
-        steps = np.minimum(steps, length - 1)
-    numbers = np.broadcast_to(steps, n)[:, None] - np.arange(length)[::-1]
-    return (
-        observations.reshape(n * length, n_features),
-        actions.reshape(n * length, -1),
-        numbers.ravel(),
-    )
+    numbers = np.empty(n, np.int64)
+    # With no more rows to look back on, the episode began here.
+    numbers[:] = np.minimum(steps, length - 1) if length < history else steps
+    rows = observations.reshape(n * length, n_features), actions.reshape(n * length, -1), numbers
+    ends = np.arange(length - 1, n * length, length)
+    return Windows(scaler, history, raw, *rows, last_step)._cut(ends, numbers)

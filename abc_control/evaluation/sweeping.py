@@ -127,10 +127,10 @@ def run_sweep(
                 held_out = _held_out(fit, corpus if source is None else source, notes)
                 baselines += [held_out[1].returns(config.discount).mean()] if held_out else []
             for count in grid.counts:
-                points = shares_at(_weighing(fit, count), data, rows, grid.thresholds, client)
+                points = shares_at(fit, count, data, rows, grid.thresholds, client)
                 results: Iterable[dict[str, Any]] = [{}] * len(points)
                 if make is not None:
-                    shared = _weighing(fit, count), make, seeds
+                    shared = fit, count, make, seeds
                     results = spread(client, _rolled_out, shared, grid.thresholds)
                 elif held_out:
                     results = _gains(_weighing(held_out[0], count), held_out[1], grid.thresholds)
@@ -176,23 +176,31 @@ def _held_out(
 
 
 def shares_at(
-    model: Model, data: Dataset, rows: Ints, thresholds: list[Threshold], client: Client | None
+    model: Model,
+    n_candidates: int,
+    data: Dataset,
+    rows: Ints,
+    thresholds: list[Threshold],
+    client: Client | None,
 ) -> list[SweepPoint]:
     chunks = [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
-    found = np.concatenate(list(spread(client, _decided, (model, data, thresholds), chunks)))
+    shared = model, n_candidates, None if data is model.search.data else data, thresholds
+    found = np.concatenate(list(spread(client, _decided, shared, chunks)))
     means, errors = found.mean(axis=0), standard_error(found, data.episodes[rows])
     return [
         SweepPoint(
-            *threshold, model.search.n_candidates, mean[0], error[0], mean[1], error[1], mean[2],
+            *threshold, model.search.data.schema.action.n_labels or n_candidates,
+            mean[0], error[0], mean[1], error[1], mean[2],
             mean[3] if model.objective.rewarded else None,
         )
         for threshold, mean, error in zip(thresholds, means.tolist(), errors.tolist(), strict=True)
     ]  # fmt: skip
 
 
-def _decided(shared: tuple[Model, Dataset, list[Threshold]], rows: Ints) -> Floats:
+def _decided(shared: tuple[Model, int, Dataset | None, list[Threshold]], rows: Ints) -> Floats:
     """(n_rows, n_thresholds, 4) supported, as usual, as logged, and the value."""
-    (model, data, thresholds), parts = shared, []
+    fit, n_candidates, log, thresholds = shared
+    model, data, parts = _weighing(fit, n_candidates), log or fit.search.data, []
     space, logged = model.search.data.schema.action, model.search.data.actions
     for chunk, batch in batches_in(model, data, rows):
         rivals, measures = (batch.advise().usual, data.actions[chunk]), []
@@ -217,9 +225,10 @@ def _gains(model: Model, steps: Steps, thresholds: list[Threshold]) -> Iterable[
 
 
 def _rolled_out(
-    shared: tuple[Model, Callable[[], Any], list[int]], threshold: Threshold
+    shared: tuple[Model, int, Callable[[], Any], list[int]], threshold: Threshold
 ) -> dict[str, Any]:
-    model, make, seeds = shared
+    fit, n_candidates, make, seeds = shared
+    model = _weighing(fit, n_candidates)
     envs, search = [make() for _ in seeds], model.search
     try:
         actor, history = actor_of(model, *threshold), search.look_back

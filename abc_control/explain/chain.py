@@ -63,7 +63,7 @@ class _Flow:
 
     def __init__(self, model: Model) -> None:
         self.model, self.after = model, continuations(model)
-        self.lookahead = Lookahead(model, self.after.timeouts, self.after.cut)
+        self.lookahead = Lookahead(model, model.search.data, self.after.timeouts, self.after.cut)
 
     def onward(self, rows: Ints, shares: Floats) -> tuple[Floats, float]:
         """Return (n_rows,) the shares one step later, and the penalties paid on the way."""
@@ -82,10 +82,15 @@ class _Flow:
 
 
 def chain_of(decision: Recommendation) -> Chain | None:
-    """None without rewards or cases, and for cohorts, whose values are not each other's."""
+    """None without rewards or cases, and where the rows' values are not each other's.
+
+    Those of cohorts come from networks, and those of a large log from its sample.
+    """
     model = decision._model
     data, values = model.search.data, model.values
     if data.rewards is None or values is None or not decision.cases or model.expected is not None:
+        return None
+    if len(data) > model.search.config.max_cases:
         return None
 
     def row_at(index: int) -> Row:

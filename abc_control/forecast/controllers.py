@@ -45,9 +45,8 @@ class Ours:
         return encoder.latest(situations.observations, situations.actions, situations.steps)
 
     def strange(self, situations: Situations) -> Bools:
-        recent = slice(None), slice(-self.model.search.encoder.history, None)
-        scaler = self.model.search.encoder.scaler
-        return scaler.strange(situations.observations[recent], situations.actions[recent])
+        encoder = self.model.search.encoder
+        return encoder.read(situations.observations, situations.actions, situations.steps)[1]
 
     def batch(self, situations: Situations) -> Batch:
         feasible = self.model.search.feasible_of(

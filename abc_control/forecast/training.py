@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import silu
 
 from abc_control.common.progress import Progress, progress_bar
-from abc_control.encoder.training import own_torch_state
+from abc_control.encoder.torch_tools import own_torch_state
 from abc_control.forecast.scaling import LEAST_DEVIATION, REACH, centre_and_spread
 from abc_control.forecast.settings import Settings
 from abc_control.solvers.arrays import Bools, Floats, Ints

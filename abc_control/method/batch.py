@@ -15,6 +15,7 @@ from abc_control.method.candidates import Proposal, propose
 from abc_control.method.choosing import Ranking, rank, score, threshold
 from abc_control.method.estimate import Z
 from abc_control.method.model import Model
+from abc_control.method.precedents import Precedents
 from abc_control.method.rollouts import Actor, Histories
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.threads import in_threads
@@ -82,10 +83,12 @@ class Batch:
         feasible: Feasible | None = None,
         proposal: Proposal | None = None,
     ) -> None:
-        self.model, self.windows, self.skip, self.strange = model, windows, skip, strange
+        self.model, self.windows, self.skip, self.strange = model.intact(), windows, skip, strange
         self.proposal = proposal = proposal or propose(model, windows, skip, feasible)
-        candidates = proposal.owners, proposal.actions
-        self.weighed = model.search.weigh(windows, skip, *candidates, model.n_neighbors)
+        search, options, beliefs = model.search, (proposal.owners, proposal.actions), None
+        if search.response is not None and not isinstance(proposal.practice, Precedents):
+            beliefs = search.response.beliefs_with(windows, *options, None, proposal.practice)
+        self.weighed = search.weigh(windows, skip, *options, model.n_neighbors, beliefs)
         self.scored = score(proposal, self.weighed, windows)
 
     def rank(self, epsilon: float | None = None, quantile: float | None = None) -> Ranking:
@@ -103,14 +106,14 @@ class Batch:
         order = np.lexsort((self.weighed.hull.spreads, -scores, owners))
         return order[np.searchsorted(owners, np.arange(len(self.windows)))]
 
-    def clear(self, options: Ints) -> Bools:
+    def clear(self, options: Ints | int) -> Bools:
         """Whether each one's advantage has an interval above zero, in a log that shows effects."""
         above = self.scored.advantages[options] > Z * self.scored.errors[options]
         return above & (not self.model.sees_no_effect)
 
     def choose(self, epsilon: float | None = None, quantile: float | None = None) -> Choices:
         ranking, weighed, n = self.rank(epsilon, quantile), self.weighed, len(self.windows)
-        best = ranking.order[np.searchsorted(weighed.owners, np.arange(n))]
+        best = ranking.best
         return Choices(
             actions=weighed.actions[best],
             values=self.scored.values[best],
@@ -155,8 +158,8 @@ def map_batches(
 
     def weigh(chunk: Ints) -> Result:
         skip = model.own_rows(own[log.episodes[chunk]], log.steps[chunk])
-        strange, feasible = _strange(model, log, chunk), model.search.feasible_at(log, chunk, paced)
-        return use(chunk, Batch(model, windows.at(chunk), skip, strange, feasible))
+        (seen, strange), feasible = windows.read(chunk), model.search.feasible_at(log, chunk, paced)
+        return use(chunk, Batch(model, seen, skip, strange, feasible))
 
     return in_threads(weigh, [rows[start : start + size] for start in range(0, len(rows), size)])
 
@@ -174,7 +177,7 @@ def advise_in(
 
     def advise(chunk: Ints) -> list[NDArray[Any]]:
         """Once for each distinct window; a discrete system has few."""
-        seen, strange = windows.at(chunk), _strange(model, log, chunk)
+        seen, strange = windows.read(chunk)
         keys = row_digests(np.column_stack([seen.reshape(len(chunk), -1), strange]), exact=True)
         if model.search.constraints:  # they read more than the window
             keys = chunk.astype(keys.dtype)
@@ -195,24 +198,12 @@ def advise_in(
     return Advice(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _strange(model: Model, log: Dataset, rows: Ints) -> Bools:
-    encoder = model.search.encoder
-    lags = np.minimum(np.arange(encoder.history)[::-1], log.steps[rows, None])
-    recent = rows[:, None] - lags
-    earlier = np.where(lags[..., None] > 0, log.actions[recent], np.nan)
-    return encoder.scaler.strange(log.observations[recent], earlier)
-
-
 def batch_of(model: Model, histories: Histories, offered: Floats | None = None) -> Batch:
     """Weigh the next decisions of running episodes, which are taken to be new to the corpus."""
-    encoder = model.search.encoder
-    recent = histories.observations[:, -encoder.history :], histories.actions[:, -encoder.history :]
-    windows = encoder.latest(*recent, histories.step)
+    recent = histories.observations, histories.actions, histories.step
+    windows, strange = model.search.encoder.read(*recent)
     skip = np.zeros((len(windows), 2), np.int64)
-    feasible = model.search.feasible_of(
-        histories.observations, histories.actions, histories.step, offered
-    )
-    batch = Batch(model, windows, skip, encoder.scaler.strange(*recent), feasible)
+    batch = Batch(model, windows, skip, strange, model.search.feasible_of(*recent, offered))
     batch.proposal.refuse_if_stuck(None, histories.step)
     return batch
 

@@ -16,11 +16,12 @@ from abc_control.method.fallback import fallback_actions
 from abc_control.method.model import Model
 from abc_control.method.precedents import Precedents, uniform_candidates
 from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.orderings import distinct
 
 _MOST_VETTED = 4096  # actions put to a user's mask before giving up
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Proposal:
     """The candidates of several histories, in one flat list.
 
@@ -104,11 +105,12 @@ def propose(
         owners, actions = practice.candidates(size)
         if feasible is not None and feasible.constraints.counts_changes:  # staying put is a choice
             known = each[~np.isnan(feasible.previous).any(axis=1)]
-            owners = np.append(known, owners)
-            actions = np.vstack([feasible.previous[known], actions])
-        return _distinct(first, *within(owners, actions), size)
+            places = np.searchsorted(owners, known)
+            owners = np.insert(owners, places, known)
+            actions = np.insert(actions, places, feasible.previous[known], 0)
+        first = within(each, practice.usual)[1] if model.defers else actions[:0]
+        return distinct(*map(np.ascontiguousarray, (first, *within(owners, actions))), size)
 
-    first = within(each, practice.usual)[1] if model.defers else None
     owners, actions = practice.candidates(n) if discrete else drawn(n)
     mask = np.ones(len(owners), bool) if allowed is None else _vetted(actions, allowed)
     if allowed is not None and not discrete:
@@ -120,22 +122,23 @@ def propose(
             else:
                 further = within(*uniform_candidates(search, windows, size))[1]
                 actions = np.vstack([actions, further])
-                owners, actions = _distinct(
-                    None, np.zeros(len(actions), np.int64), actions, 2 * size
+                owners, actions = distinct(
+                    actions[:0], np.zeros(len(actions), np.int64), actions, 2 * size
                 )
             mask = _vetted(actions, allowed)
         kept = mask & (mask.cumsum() <= n)
-        kept[:1] |= first is not None
+        kept[:1] |= model.defers
         owners, actions, mask = owners[kept], actions[kept], mask[kept]
     proposal = Proposal(model, owners, actions, mask, None, practice)
     if feasible is not None and mask.any():
         proposal = _limited(proposal, feasible, allowed)
-    if not proposal.allowed.any():
+    if allowed is not None and not proposal.allowed.any():
         raise InputError("every candidate action is forbidden; allow at least one.")
-    if first is None:
-        return proposal
-    usual = np.searchsorted(proposal.owners, each)
-    return replace(proposal, usual=usual + first[:, 0].astype(np.int64) if discrete else usual)
+    if model.defers:
+        proposal.usual = proposal.owners.searchsorted(each)
+        if discrete:
+            proposal.usual += within(each, practice.usual)[1][:, 0].astype(np.int64)
+    return proposal
 
 
 def _limited(proposal: Proposal, feasible: Feasible, allowed: Allowed | None) -> Proposal:
@@ -165,18 +168,6 @@ def _limited(proposal: Proposal, feasible: Feasible, allowed: Allowed | None) ->
     fallback[owners[options]] = options
     parts = feasible, feasible.stuck(least), fallback if len(some) else None, wanted
     return Proposal(proposal.model, owners, actions, mask, None, proposal.practice, *parts)
-
-
-def _distinct(first: Floats | None, owners: Ints, actions: Floats, n: int) -> tuple[Ints, Floats]:
-    """Put each history's ``first`` action before its others, and keep at most ``n`` that differ."""
-    if first is not None:
-        owners, actions = np.append(np.arange(len(first)), owners), np.vstack([first, actions])
-    order = np.lexsort((*actions.T, owners))
-    repeats = (np.diff(owners[order]) == 0) & (np.diff(actions[order], axis=0) == 0).all(axis=1)
-    kept = np.sort(order[np.append(True, ~repeats)])
-    kept = kept[np.argsort(owners[kept], kind="stable")]
-    kept = kept[np.arange(len(kept)) - np.searchsorted(owners[kept], owners[kept]) < n]
-    return owners[kept], actions[kept]
 
 
 def _vetted(actions: Floats, allowed: Allowed) -> Bools:

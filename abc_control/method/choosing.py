@@ -1,16 +1,16 @@
 """The choice rule: score the weighed candidates of each history, and put them in order."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from abc_control.corpus.cases import TOLERANCE
+from abc_control.corpus.cases import NO_OTHERS, TOLERANCE
+from abc_control.method import _choice_kernel
 from abc_control.method.candidates import Proposal
 from abc_control.method.model import Model
 from abc_control.method.search import Weighed
 from abc_control.solvers.arrays import Bools, Floats, Ints
-
-_TIE = 1e-11  # scores closer than this share of their size differ only by rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +18,7 @@ class Scored:
     """What each candidate is worth, at any threshold.
 
     Attributes:
-        expected: With the response belief, the return that its history expects; otherwise 0.
+        expected: (n_histories,) with the response belief, the return that each expects; else 0.
         values: NaN without rewards, or without cases.
         advantages: Its value less that of usual practice; NaN if either is unknown.
         errors: The standard errors of those.
@@ -40,13 +40,24 @@ class Ranking:
     """The candidates at one threshold.
 
     Attributes:
-        order: History by history, the chosen one first and the forbidden ones last.
-        fell_back: (n_histories,) whether that is the user's own fallback.
+        best: (n_histories,) the chosen ones.
+        keys: (2, n_options) each one's class, and its merit within that. The least comes first.
     """
 
+    weighed: Weighed
     supported: Bools
-    order: Ints
-    fell_back: Bools
+    best: Ints
+    keys: Floats
+
+    @cached_property
+    def order(self) -> Ints:
+        """History by history, the chosen one first and the forbidden ones last."""
+        return np.lexsort((self.weighed.hull.spreads, *self.keys[::-1], self.weighed.owners))
+
+    @property
+    def fell_back(self) -> Bools:
+        """(n_histories,) whether the chosen one is the user's own fallback."""
+        return self.keys[0][self.best] == _choice_kernel.FALLBACK
 
 
 def threshold(
@@ -61,35 +72,27 @@ def threshold(
 
 def score(proposal: Proposal, weighed: Weighed, windows: Floats) -> Scored:
     model, hull, skip = proposal.model, weighed.hull, weighed.skip
-    search, found = model.search, np.isfinite(weighed.hull.residuals)
-    expected = for_residual = for_evidence = np.zeros(len(found))
-    values = advantages = errors = np.full(len(found), np.nan)
-    scores, favoured = 0.0 - hull.residuals, np.zeros(len(found), bool)
-    if search.objective.votes:
-        scores = model.votes.split(hull, skip, weighed.actions[:, 0])[1].sum(axis=1).clip(max=1)
-    elif model.value_sums is not None:
-        if search.response is not None:
-            expected = search.response.expected(windows)[weighed.owners]
-        values = np.where(
-            found, expected + search.cases.blend(hull, skip, model.value_sums), np.nan
-        )
-        for_residual = model.residual_cost * np.where(found, hull.residuals, 0.0)
-        for_evidence = model.evidence_cost * weighed.uncertainty / np.sqrt(proposal.precedents)
-        scores = np.where(found, values - for_residual - for_evidence, -np.inf)
-    if proposal.usual is not None:
-        assert model.value_sums is not None
-        assert model.square_sums is not None
-        usual, sums = proposal.usual[weighed.owners], (model.value_sums, model.square_sums)
-        advantages = values - values[usual]
-        errors = search.cases.standard_errors(hull, skip, usual, *sums, model.calibration.noise)
-        if not model.sees_no_effect:
-            # The error of single rows is mostly that of their history's value, which candidates
-            # share. As a margin it would block every small correction, so only scatter counts.
-            doubts = errors
-            if search.response is None:
-                doubts = search.cases.standard_errors(hull, skip, usual, *sums, 0.0)
-            needed = search.config.evidence_penalty / 2 * doubts + _rounding(model, values)
-            favoured = (advantages > needed) & (scores > scores[usual])
+    search, n, response = model.search, len(skip), model.search.response
+    expected = np.zeros(len(windows)) if response is None else response.expected(windows)
+    if model.moments is None:
+        scores, unknown, none = 0.0 - hull.residuals, np.full(n, np.nan), np.zeros(n)
+        if search.objective.votes:
+            scores = model.votes.split(hull, skip, weighed.actions[:, 0])[1].sum(axis=1).clip(max=1)
+        return Scored(expected, unknown, scores, none, none, unknown, unknown, np.zeros(n, bool))
+    usual = NO_OTHERS if proposal.usual is None else proposal.usual[weighed.owners]
+    sums, calibration = model.moments, model.calibration
+    appraisal = search.cases.appraise(hull, skip, *sums, usual, calibration.noise)
+    margin = np.inf if model.sees_no_effect else search.config.evidence_penalty / 2
+    # The error of single rows is mostly that of their history's value, which candidates share. As
+    # a margin it would block every small correction, so only scatter counts.
+    doubts = 3 if response is None else 2
+    figures, favoured = np.empty((6, n)), np.empty(n, bool)
+    _choice_kernel.score(
+        weighed.owners, hull.residuals, appraisal, expected, proposal.precedents, usual,
+        float(model.residual_cost), float(model.evidence_cost), margin, doubts,
+        float(calibration.return_scale), figures, favoured,
+    )  # fmt: skip
+    values, scores, for_residual, for_evidence, advantages, errors = figures
     return Scored(
         expected, values, scores, for_residual, for_evidence, advantages, errors, favoured
     )
@@ -122,29 +125,14 @@ def rank(
         epsilon, quantile = epsilon if quantile is None else np.inf, None
     else:
         possible, among = proposal.plausible, allowed & proposal.plausible
-    supported = weighed.passing(epsilon, quantile, among) & possible & ~strange[owners]
-    classes = np.where(supported, 3, 4)
-    if proposal.usual is not None:
-        stands = (allowed & np.isfinite(hull.residuals))[proposal.usual]
-        classes[supported & scored.favoured & stands[owners]] = 1
-        classes[proposal.usual[stands]] = 2
-    classes[~allowed] = 5
-    if model.objective.rewarded:  # make a tie for first place exact, so that the spread breaks it
-        rivals = classes == np.minimum.reduceat(classes, _firsts(owners))[owners]
-        best = np.maximum.reduceat(np.where(rivals, scores, -np.inf), _firsts(owners))[owners]
-        scores = np.where(rivals & (scores >= best - _rounding(model, best)), best, scores)
-    merit = np.where(supported | votes, -scores, hull.residuals)
-    order, fell_back = np.lexsort((hull.spreads, merit, classes, owners)), np.zeros_like(strange)
-    if proposal.fallback is not None:
-        fell_back = ~supported[order[_firsts(owners)]] & (proposal.fallback >= 0)
-        classes[proposal.fallback[fell_back]] = 0
-        order = np.lexsort((hull.spreads, merit, classes, owners))
-    return Ranking(supported, order, fell_back)
-
-
-def _firsts(owners: Ints) -> Ints:
-    return np.searchsorted(owners, np.arange(owners[-1] + 1))
-
-
-def _rounding(model: Model, sizes: Floats) -> Floats:
-    return _TIE * (np.abs(sizes) + model.calibration.return_scale)
+    supported = weighed.passing(epsilon, quantile, among) & possible
+    usual, fallback = (
+        NO_OTHERS if at is None else at for at in (proposal.usual, proposal.fallback)
+    )
+    scale = float(model.calibration.return_scale) if model.objective.rewarded else np.nan
+    keys, best = np.empty((2, len(owners))), np.empty(len(strange), np.int64)
+    _choice_kernel.rank(
+        owners, hull.residuals, hull.spreads, scores, scored.favoured, allowed, strange,
+        usual, fallback, scale, votes, supported, keys, best,
+    )  # fmt: skip
+    return Ranking(weighed, supported, best, keys)

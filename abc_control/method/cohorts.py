@@ -45,13 +45,13 @@ class Responses:
         def read(rows: Ints) -> Floats:
             windows, own = returns.windows.at(rows), folds[rows]
             beliefs = encoder.beliefs_with(windows, np.arange(len(rows)), data.actions[rows], own)
-            return np.column_stack(
-                [encoder.expected(windows, own), beliefs, encoder.beliefs(windows)]
-            )
+            return np.column_stack([beliefs, encoder.beliefs(windows)])
 
-        figures = returns.chunked(read, np.arange(len(data)))
-        self.expected = figures[:, 0].copy()
-        self.beliefs, self.situations = (part.copy() for part in np.hsplit(figures[:, 1:], 2))
+        figures, self.expected = (
+            returns.chunked(read, np.arange(len(data))),
+            returns.expected(folds),
+        )
+        self.beliefs, self.situations = (part.copy() for part in np.hsplit(figures, 2))
         self.surprises = returns.improved(config.trace_decay) - self.expected
         self.groups, self.n_groups = action_groups(data, data.actions)
         self.n_neighbors = min(_NEIGHBORS, config.n_neighbors)

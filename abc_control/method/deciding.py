@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from abc_control.config import USUAL
 from abc_control.corpus.actions import Allowed, Forbidden
 from abc_control.corpus.dataset import Dataset
-from abc_control.corpus.objectives import Objective
 from abc_control.method.batch import Batch
 from abc_control.method.candidates import propose
 from abc_control.method.choosing import Ranking, rank, threshold
@@ -65,10 +65,9 @@ def decide_apart(
 
     observations = history.observations[-encoder.history :]
     actions = history.actions[-encoder.history :]
-    window = encoder.latest(observations[None], actions[None], history.step)
-    unfamiliar = encoder.scaler.unfamiliar(observations, actions[:-1])
+    window, strange = encoder.read(observations[None], actions[None], history.step)
+    unfamiliar = encoder.scaler.unfamiliar(observations, actions[:-1]) if strange[0] else ()
 
-    strange = np.array([bool(unfamiliar)])
     offered = None if fallback is None else stored_fallback(fallback, data.schema)[None]
     feasible = None
     if search.constraints is not None or offered is not None:
@@ -78,19 +77,19 @@ def decide_apart(
     proposal.refuse_if_stuck(history.row and history.row.episode, history.step)
     batch = Batch(model, window, skip, strange, proposal=proposal)
     ranking = rank(proposal, batch.weighed, batch.scored, batch.strange, epsilon, quantile)
-    order, usual = ranking.order[: proposal.allowed.sum()], batch.usual
-    candidate = partial(_candidate, batch, ranking, observations[-1])
-    chosen, others = candidate(order[0]), partial(map, candidate, order[1:])
-    probabilities = cases = None
-    if Objective.of(data).votes:
+    best, usual = int(ranking.best[0]), batch.usual
+    chosen = _candidate(batch, ranking, observations[-1], best)
+    probabilities, cases = None, partial(getattr, chosen, "cases")
+    if search.objective.votes:
         shares = batch.scored.scores.tolist()
         probabilities = dict(zip(data.schema.action.labels or (), shares, strict=True))
-        parts = (_cases(batch, observations[-1], code) for code in np.flatnonzero(shares).tolist())
-        cases = _heaviest_first([case for part in parts for case in part])
+        cases = partial(_voters, batch, observations[-1])
     used = None if chosen.supported else USUAL
-    if ranking.fell_back[0]:
+    if feasible is not None and ranking.fell_back[0]:
         used = fallback_name(search.config, offered is not None)
-    limited, unlimited = _without_limits(batch, ranking, allowed, epsilon, quantile)
+    limited: tuple[str, ...] = ()
+    if search.config.limits is not None:
+        limited, unlimited = _without_limits(batch, ranking, allowed, epsilon, quantile)
     return Recommendation(
         action=chosen.action,
         value=chosen.value,
@@ -101,10 +100,8 @@ def decide_apart(
         if usual is None
         else data.schema.action.decode(proposal.actions[usual[0]]),
         advantage=chosen.advantage,
-        clear=bool(batch.clear(order[:1])[0]),
-        cases=chosen.cases if cases is None else cases,
+        clear=bool(batch.clear(best)),
         probabilities=probabilities,
-        observation=data.schema.observation(observations[-1]),
         epsilon=epsilon if quantile is None else None,
         quantile=quantile,
         unfamiliar=unfamiliar,
@@ -112,9 +109,10 @@ def decide_apart(
         fallback=used,
         limited=limited,
         unlimited_action=data.schema.action.decode(unlimited) if limited else None,
-        broken=() if feasible is None else feasible.broken_by(proposal.actions[order[0]]),
+        broken=() if feasible is None else feasible.broken_by(proposal.actions[best]),
         _chosen=chosen,
-        _others=others,
+        _others=partial(_runners_up, batch, ranking, observations[-1]),
+        _find_cases=cases,
         _history=history,
         _batch=batch,
         _ranking=ranking,
@@ -126,15 +124,14 @@ def _without_limits(
     batch: Batch, ranking: Ranking, allowed: Allowed | None, epsilon: float, quantile: float | None
 ) -> tuple[tuple[str, ...], Floats]:
     """The limits that changed a choice, and what it would have been if they were lifted for it."""
-    proposal, chosen = batch.proposal, batch.proposal.actions[ranking.order[0]]
-    if proposal.feasible is None or batch.model.search.config.limits is None:
-        return (), chosen
+    proposal, chosen = batch.proposal, batch.proposal.actions[ranking.best[0]]
     asked = batch.model, batch.windows, batch.skip
     free = Batch(*asked, batch.strange, proposal=propose(*asked, allowed=allowed))
     choice = free.choose(*((epsilon, None) if quantile is None else (None, quantile)))
     usual = free.proposal.usual
     wanted, others = choice.actions[0], free.proposal.actions[slice(0) if usual is None else usual]
     assert proposal.unlimited is not None
+    assert proposal.feasible is not None
     if not choice.supported[0] and not np.isnan(proposal.unlimited).any():
         wanted = proposal.unlimited[0]
     if np.array_equal(wanted, chosen):
@@ -180,19 +177,24 @@ def _noting(
     return test
 
 
+def _runners_up(batch: Batch, ranking: Ranking, present: Floats) -> list[Candidate]:
+    order = ranking.order[1 : batch.proposal.allowed.sum()]
+    return [_candidate(batch, ranking, present, i) for i in order]
+
+
 def _candidate(batch: Batch, ranking: Ranking, present: Floats, i: int) -> Candidate:
     weighed, scored, usual = batch.weighed, batch.scored, batch.proposal.usual
-    gain, reach = float(scored.advantages[i]), Z * float(scored.errors[i])
+    value, gain, reach = scored.values.item(i), scored.advantages.item(i), Z * scored.errors.item(i)
     return Candidate(
         action=batch.model.search.data.schema.action.decode(weighed.actions[i]),
-        value=None if np.isnan(scored.values[i]) else float(scored.values[i]),
+        value=None if isnan(value) else value,
         score=float(scored.scores[i]),
         residual=float(weighed.hull.residuals[i]),
         supported=bool(ranking.supported[i]),
         spread=float(weighed.hull.spreads[i]),
         residual_penalty=float(scored.residual_penalties[i]),
         evidence_penalty=float(scored.evidence_penalties[i]),
-        advantage=None if np.isnan(gain) else Estimate(gain, gain - reach, gain + reach),
+        advantage=None if isnan(gain) else Estimate(gain, gain - reach, gain + reach),
         _usual=bool(usual is not None and usual[0] == i),
         _plausible=bool(batch.proposal.plausible[i]),
         _find_cases=partial(_cases, batch, present, i),
@@ -206,13 +208,18 @@ def _cases(batch: Batch, present: Floats, option: int) -> tuple[Case, ...]:
     if model.objective.votes:
         cases, hull = model.votes.parts, weighed.hull[np.array([option])]
         (support,), (weights,) = model.votes.split(hull, skip[None], weighed.actions[option])
-    found, expected = [], float(batch.scored.expected[option])
+    found, expected = [], float(batch.scored.expected[0])
     for case, weight in zip(support.tolist(), weights.tolist(), strict=True):
         if weight > 0:
             rows, counts = cases.rows(case, skip)
             value = None if values is None else expected + _mean(values, rows, counts)
             found.append(Case(weight, value, model, rows, present))
     return _heaviest_first(found)
+
+
+def _voters(batch: Batch, present: Floats) -> tuple[Case, ...]:
+    codes = np.flatnonzero(batch.scored.scores).tolist()
+    return _heaviest_first([case for code in codes for case in _cases(batch, present, code)])
 
 
 def _mean(values: Floats, rows: Ints, counts: Floats) -> float:

@@ -70,7 +70,7 @@ def _by_networks(model: Model, encoder: ResponseEncoder, rows: Ints) -> Floats:
     def centred(rows: Ints) -> Floats:
         windows, own = returns.windows.at(rows), folds[rows]
         taken = encoder.advantages(windows, np.arange(len(rows)), data.actions[rows])
-        owners, actions, likelihoods = returns.candidates(windows)
+        owners, actions, likelihoods = returns.candidates(encoder.practice(windows))
         others = out_of_fold(encoder.advantages(windows, owners, actions), own[owners])
         usual = np.bincount(owners, likelihoods * others) / np.bincount(owners, likelihoods)
         return np.column_stack([out_of_fold(taken, own) - usual, usual, encoder.beliefs(windows)])

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import huber
@@ -20,13 +21,17 @@ from abc_control.corpus.objectives import Objective
 from abc_control.corpus.recognition import row_digests
 from abc_control.corpus.values import Continuations
 from abc_control.encoder.fitting import fit_encoder
+from abc_control.encoder.labels import label_flags, n_flags
+from abc_control.encoder.model import Encoder
 from abc_control.encoder.windows import step_width
-from abc_control.method import splits
+from abc_control.method import large_logs, splits
 from abc_control.method.cohorts import Responses, fit_cohorts, fit_responses
 from abc_control.method.dynamics import EncodedRows, fit_corpus
 from abc_control.method.fallback import check_fallback
 from abc_control.method.model import Model
-from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.arrays import Floats, Ints
+from abc_control.solvers.jobs import Job
+from abc_control.solvers.threads import blas
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -46,32 +51,55 @@ def fit_model(
 ) -> Model:
     check_client(client)
     check_log(data, config)
-    with recorded_losses(progress) as losses:
-        return replace(_better_belief(data, config, progress, client), losses=tuple(losses))
+    with recorded_losses(progress) as losses, blas.alone():  # or its sums would vary with threads
+        fit = _better_belief if len(data) <= config.max_cases else _by_sample
+        model = fit(data, config, progress, client)
+    return replace(model, losses=tuple(losses))
+
+
+def _by_sample(data: Dataset, config: Config, progress: Progress, client: Client | None) -> Model:
+    held_out = splits.hold_out(data, config.held_out, np.random.default_rng(config.seed))
+    sample, rows = large_logs.sample_of(data, held_out, config)
+    guide, units = _better_belief(sample, config, progress, client), splits.units_of(data)
+    held_out &= ~np.isin(units, units[rows])
+    folds, weights = large_logs.folds_of(guide, rows, len(data)), np.ones(data.n_episodes)
+    return large_logs.taken_in(guide, data, held_out, folds, weights, None, progress, client)
 
 
 def _better_belief(
     data: Dataset, config: Config, progress: Progress, client: Client | None
 ) -> Model:
     held_out = splits.hold_out(data, config.held_out, np.random.default_rng(config.seed))
-    belief, errors = _settled(data, config), None
-    if belief != "dynamics":
+    belief, weights = _settled(data, config), np.ones(data.n_episodes)
+    training, others = (np.flatnonzero(data.acted & part) for part in (~held_out, held_out))
+
+    def trained(**options: Any) -> Encoder:
+        return fit_encoder(data, training, others, replace(config, **options), progress)
+
+    if belief == "response":
+        return fit_cohorts(fit_responses(data, config, progress), held_out, weights)
+    if belief == "dynamics":
+        return fit_corpus(EncodedRows(data, trained(), config), held_out, progress, client)
+
+    def in_full(brief: Encoder) -> Encoder:
+        """A longer window that earned its place in a brief training keeps it."""
+        return trained(history=brief.history) if brief.history > 1 else trained()
+
+    checks = splits.sample_of(data.acted & held_out, _MOST_COMPARED, config.seed)
+    with (
+        Job(partial(trained, n_updates=-(-config.n_updates // _SHARE_OF_UPDATES))) as trial,
+        # In a predictable system single rows seldom lose, so their training need not wait.
+        trial.then(lambda e: in_full(e) if _predictable(data, e, checks) else None) as early,
+    ):
         rows = fit_responses(data, config, progress)
-        model = fit_cohorts(rows, held_out, np.ones(data.n_episodes))
-        if belief == "response":
-            return model
-        brief = replace(config, n_updates=-(-config.n_updates // _SHARE_OF_UPDATES))
-        encoded = _encoded(data, held_out, brief, progress)
-        checks = splits.sample_of(data.acted & held_out, _MOST_COMPARED, config.seed)
-        errors = _held_out_errors(encoded, rows, model, checks)
-        if errors[0] > errors[1] * (
-            _IF_PREDICTABLE if _predictable(encoded, checks) else _OTHERWISE
-        ):
+        model, brief = fit_cohorts(rows, held_out, weights), trial.result()
+        errors = _held_out_errors(EncodedRows(data, brief, config), rows, model, checks)
+        share = _IF_PREDICTABLE if _predictable(data, brief, checks) else _OTHERWISE
+        if errors[0] > errors[1] * share:
             return replace(model, calibration=replace(model.calibration, errors=errors))
-        del rows, model, encoded
-    return fit_corpus(
-        _encoded(data, held_out, config, progress), held_out, progress, client, errors
-    )
+        del rows, model
+        encoder = early.result() or in_full(brief)
+    return fit_corpus(EncodedRows(data, encoder, config), held_out, progress, client, errors)
 
 
 def check_log(data: Dataset, config: Config) -> None:
@@ -93,21 +121,21 @@ def check_log(data: Dataset, config: Config) -> None:
 
 
 def _check_width(data: Dataset, config: Config) -> None:
-    """Each label is an input of its own, so a small file can make a very wide window."""
-    n_actions, width = data.schema.action.n_labels, step_width(data)
+    """Each common label is an input of its own, so a small file can make a very wide window."""
+    shared = label_flags(data, config)
+    n_actions, width = data.schema.action.n_labels, step_width(data, shared)
     if n_actions > _MOST_ACTIONS:
         raise InputError(
             f"the log has {n_actions:,} discrete actions; a fit takes at most {_MOST_ACTIONS:,}. "
             "Group them, or make them continuous numbers."
         )
-    labelled = sorted(data.schema.features, key=lambda feature: -len(feature.labels or ()))
-    n_labels = sum(len(feature.labels or ()) for feature in labelled)
-    advice = "Use fewer features."
-    if 2 * n_labels > width:
-        advice = f"Group the labels of {quoted(labelled[0].name)} and the like, or leave them out."
+    flags, advice = n_flags(data.schema, shared), "Use fewer features."
+    if 2 * flags.sum() > width:
+        name = quoted(data.schema.features[flags.argmax()].name)
+        advice = f"Group the labels of {name} and the like, or leave them out."
     if width > _MOST_INPUTS:
         raise InputError(
-            f"a step has {width:,} inputs, counting each label and action as one; a fit takes at "
+            f"a step has {width:,} inputs, counting common labels and actions; a fit takes at "
             f"most {_MOST_INPUTS:,}. {advice}"
         )
     if (config.history or 1) * width > 4 * _MOST_INPUTS:
@@ -115,10 +143,10 @@ def _check_width(data: Dataset, config: Config) -> None:
             f"{config.history} steps of {width:,} inputs are more than the {4 * _MOST_INPUTS:,} "
             "that a fit takes. Shorten the history."
         )
-    if len(data) * n_labels > _MOST_FLAGS:
+    if (n_rows := min(len(data), config.max_cases)) * flags.sum() > _MOST_FLAGS:
         raise InputError(
-            f"{len(data):,} rows times {n_labels:,} labels are more than the {_MOST_FLAGS:,} that "
-            f"a fit takes. Group the labels of {quoted(labelled[0].name)}, or use fewer rows."
+            f"{n_rows:,} rows times {flags.sum():,} labels are more than the {_MOST_FLAGS:,} that "
+            f"a fit takes. {advice} Or lower max_cases."
         )
 
 
@@ -152,20 +180,16 @@ def _codes(rows: Floats) -> Ints:
     return np.unique(row_digests(rows, exact=True), return_inverse=True)[1]
 
 
-def _encoded(data: Dataset, held_out: Bools, config: Config, progress: Progress) -> EncodedRows:
-    training, checks = (np.flatnonzero(data.acted & part) for part in (~held_out, held_out))
-    return EncodedRows(data, fit_encoder(data, training, checks, config, progress), config)
-
-
-def _predictable(encoded: EncodedRows, checks: Ints) -> bool:
+def _predictable(data: Dataset, encoder: Encoder, checks: Ints) -> bool:
     """Whether the encoder foresees over half of the typical change in most features that move."""
-    data, encoder, rows = encoded.data, encoded.encoder, checks[~encoded.data.last[checks]]
+    rows = checks[~data.last[checks]]
     if len(rows) == 0:
         return False
     windows = encoder.windows(data.observations, data.actions, data.steps)
-    changes = windows.inputs[rows + 1] - windows.inputs[rows]
+    following = windows.inputs_at(rows + 1)
+    changes = following - windows.inputs_at(rows)
     typical = np.median(np.abs(changes - np.median(changes, axis=0)), axis=0)
-    misses = np.abs(windows.inputs[rows + 1] - encoder.predict_next(windows.logged(rows)))
+    misses = np.abs(following - encoder.predict_next(windows.logged(rows)))
     moving = typical > TOLERANCE  # a clock's change is always the same
     return bool(
         moving.any() and np.median(np.median(misses, axis=0)[moving] / typical[moving]) < 0.5
@@ -215,7 +239,4 @@ def _one_step_surprises(rows: Responses) -> Floats:
 
     future = np.zeros(len(data))
     future[after.open] = rows.returns.chunked(following, np.flatnonzero(after.open))
-    present = rows.returns.chunked(
-        lambda at: encoder.expected(rows.returns.windows.at(at)), np.arange(len(data))
-    )
-    return after.returns(future, discount) - present
+    return after.returns(future, discount) - rows.returns.expected()

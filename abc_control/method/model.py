@@ -1,8 +1,10 @@
-"""Everything that a fit learns. A model file holds exactly this."""
+"""Everything that a fit learns. A model file holds this."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -76,6 +78,7 @@ class Model:
         folds: (n_rows,) with it, the member of the networks that never saw the row; -1 for all.
         step_weights: (n_rows,) a further factor on each row; None if all are 1.
         losses: Those of its training, with the ``LOSS_FIELDS``.
+        check_file: If its arrays lie in a file, raises an InputError once that is overwritten.
     """
 
     search: Search
@@ -88,10 +91,16 @@ class Model:
     folds: Ints | None = None
     step_weights: Floats | None = None
     losses: tuple[Loss, ...] = ()
+    check_file: Callable[[], None] | None = None
+
+    def intact(self) -> Self:
+        if self.check_file is not None:
+            self.check_file()
+        return self
 
     def weights_at(self, rows: Ints) -> Floats:
         """How much these rows count."""
-        weights = self.episode_weights[self.search.data.episodes[rows]]
+        weights = self.episode_weights[self.search.data.episodes_of(rows)]
         return weights if self.step_weights is None else weights * self.step_weights[rows]
 
     @property
@@ -134,12 +143,13 @@ class Model:
         return self.calibration.effect is not None and self.calibration.effect < SURE_EFFECT
 
     @cached_property
-    def square_sums(self) -> Floats | None:
-        return None if self.values is None else self.search.cases.running_sums(self.values**2)
+    def moments(self) -> tuple[Floats, Floats] | None:
+        """The cases' running sums of the values, and of their squares."""
+        return None if self.values is None else self.search.cases.running_moments(self.values)
 
-    @cached_property
+    @property
     def value_sums(self) -> Floats | None:
-        return None if self.values is None else self.search.cases.running_sums(self.values)
+        return self.moments and self.moments[0]
 
     @cached_property
     def votes(self) -> Votes:

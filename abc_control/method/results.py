@@ -109,9 +109,7 @@ class Recommendation:
     usual_action: Any
     advantage: Estimate | None = field(repr=False)
     clear: bool
-    cases: tuple[Case, ...] = field(repr=False)
     probabilities: dict[Any, float] | None = field(repr=False)
-    observation: Observation = field(repr=False)
     epsilon: float | None = field(repr=False)
     quantile: float | None = field(repr=False)
     unfamiliar: tuple[str, ...] = field(repr=False)
@@ -122,6 +120,7 @@ class Recommendation:
     broken: tuple[str, ...] = field(repr=False)
     _chosen: Candidate = field(repr=False)
     _others: Callable[[], Iterable[Candidate]] = field(repr=False)
+    _find_cases: Callable[[], tuple[Case, ...]] = field(repr=False)
     _history: History = field(repr=False)
     _batch: Batch = field(repr=False)
     _ranking: Ranking = field(repr=False)
@@ -130,6 +129,14 @@ class Recommendation:
     @property
     def _model(self) -> Model:
         return self._batch.model
+
+    @cached_property
+    def cases(self) -> tuple[Case, ...]:
+        return self._find_cases()
+
+    @cached_property
+    def observation(self) -> Observation:
+        return self._model.search.data.schema.observation(self._history.observations[-1])
 
     @cached_property
     def candidates(self) -> tuple[Candidate, ...]:

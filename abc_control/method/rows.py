@@ -104,11 +104,12 @@ class Row:
 
     @property
     def _position(self) -> int:
-        return int(self._data.episodes[self._index])
+        return int(self._data.episodes_of(self._index))
 
 
 def rows_at(data: Dataset, indices: Ints) -> tuple[Row, ...]:
-    places = data.episodes[indices].tolist(), data.steps[indices].tolist(), indices.tolist()
+    episodes = data.episodes_of(indices)
+    places = episodes.tolist(), (indices - data.starts[episodes]).tolist(), indices.tolist()
     return tuple(Row(data.episode_ids[e], s, data, i) for e, s, i in zip(*places, strict=True))
 
 
@@ -131,6 +132,8 @@ class Case:
     @cached_property
     def rows(self) -> tuple[Row, ...]:
         """All its rows: the one that explanations show, and then the others in the log's order."""
+        if len(self._indices) == 1:
+            return rows_at(self._data, self._indices)
         first = self._shown[0]
         return first, *rows_at(self._data, self._indices[self._indices != first._index])
 
@@ -150,7 +153,7 @@ class Case:
     @property
     def n_episodes(self) -> int:
         """How many episodes its rows come from."""
-        return int(np.count_nonzero(np.diff(self._data.episodes[self._indices]))) + 1
+        return int(np.count_nonzero(np.diff(self._data.episodes_of(self._indices)))) + 1
 
     @cached_property
     def nearest(self) -> tuple[Row, ...]:

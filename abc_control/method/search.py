@@ -7,7 +7,7 @@ import numpy as np
 
 from abc_control.config import USUAL, Config
 from abc_control.corpus.action_limits import Limits
-from abc_control.corpus.cases import TOLERANCE, Cases
+from abc_control.corpus.cases import Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.feasible import Constraints, Feasible
 from abc_control.corpus.objectives import Objective, action_groups
@@ -17,7 +17,7 @@ from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.hull import Hull
 from abc_control.solvers.orderings import chains
 
-_LEAST_RADIUS = 0.01  # a cohort of equal rows has none
+_LARGEST = np.finfo(float).max
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,15 +29,12 @@ class Weighed:
         actions: (n_options, width) stored actions.
         skip: (n_options, 2) the rows that it may not cite.
         hull: Its supporting cases, and the residual that the threshold is put to.
-        uncertainty: (n_options,) Σ weight / √(rows of the case): a bound on its value's
-            standard error, in units of one row's.
     """
 
     owners: Ints
     actions: Floats
     skip: Ints
     hull: Hull
-    uncertainty: Floats
 
     def passing(self, epsilon: float, quantile: float | None, among: Bools | None = None) -> Bools:
         """Which candidates the threshold keeps.
@@ -47,7 +44,7 @@ class Weighed:
         """
         residuals, owners = self.hull.residuals, self.owners
         if quantile is None:
-            return np.isfinite(residuals) & (residuals <= epsilon)
+            return residuals <= min(epsilon, _LARGEST)
         among = np.ones(len(owners), bool) if among is None else among
         n_kept = np.maximum(np.ceil(quantile * np.bincount(owners, among) - 1e-9), 2)
         kept = np.isfinite(residuals) & among & (self.ranks(among) < n_kept[owners])
@@ -116,23 +113,41 @@ class Search:
         """The encoder, if its belief is the response belief."""
         return self.encoder if isinstance(self.encoder, ResponseEncoder) else None
 
+    @cached_property
+    def case_actions(self) -> Floats:
+        """(n_cases, width) that of each one's first row."""
+        return self.data.actions[self.cases.members[self.cases.bounds[:-1]]]
+
     def weigh(
-        self, windows: Floats, skip: Ints, owners: Ints, actions: Floats, n_neighbors: int
+        self,
+        windows: Floats,
+        skip: Ints,
+        owners: Ints,
+        actions: Floats,
+        n_neighbors: int,
+        beliefs: Floats | None = None,
     ) -> Weighed:
-        """Decompose each candidate ``actions[i]`` of the history ``windows[owners[i]]``."""
+        """Decompose each candidate ``actions[i]`` of the history ``windows[owners[i]]``.
+
+        Args:
+            beliefs: The candidates', if the caller has them.
+        """
         if self.objective.votes:  # the history alone is decomposed, once for all actions
             groups = np.zeros(len(windows), np.int64)
             hull = self.decompose(self.encoder.beliefs(windows), groups, skip, n_neighbors)
-            return Weighed(owners, actions, skip[owners], hull[owners], np.zeros(len(owners)))
-        beliefs, skip = self.encoder.beliefs_with(windows, owners, actions), skip[owners]
-        groups = action_groups(self.data, actions)[0]
-        order, follows = self._chains(owners, actions)
-        if follows.any():
-            hull = self.decompose(beliefs[order], groups, skip, n_neighbors, follows)
-            hull = hull[order.argsort()]
-        else:
-            hull = self.decompose(beliefs, groups, skip, n_neighbors)
-        return Weighed(owners, actions, skip, hull, self.cases.uncertainty(hull, skip))
+            return Weighed(owners, actions, skip[owners], hull[owners])
+        if beliefs is None:
+            beliefs = self.encoder.beliefs_with(windows, owners, actions)
+        groups, skip = action_groups(self.data, actions)[0], skip.take(owners, 0)
+        if self.data.schema.action.discrete:
+            return Weighed(
+                owners, actions, skip, self.decompose(beliefs, groups, skip, n_neighbors)
+            )
+        # With like candidates in a row, each search and each hull starts from the last.
+        given = np.ascontiguousarray(actions), self.encoder.scaler.action_scale
+        order, places, follows = chains(*given, np.ascontiguousarray(owners))
+        hull = self.decompose(beliefs.take(order, 0), groups, skip, n_neighbors, follows)
+        return Weighed(owners, actions, skip, hull[places])
 
     def decompose(
         self,
@@ -142,20 +157,9 @@ class Search:
         n_neighbors: int,
         follows: Bools | None = None,
     ) -> Hull:
-        """Minimal hulls, whose residuals count the distance to the cases as well as to their blend.
-
-        Far cases on all sides can blend to a belief exactly, and none be like it. Cohorts stand
-        for regions, so distances to them are in units of their own radii.
-        """
+        """Minimal hulls, whose residuals count the distance to the cases, and to their blend."""
         hull = self.cases.decompose(beliefs, groups, skip, n_neighbors, follows)
-        residuals, radii = hull.residuals, self.cases.radii
-        if weight := self.config.distance_weight:
-            residuals = np.maximum(residuals, weight * np.sqrt(hull.spreads))
-            residuals[residuals <= TOLERANCE] = 0.0
-        if radii is not None:
-            squares = np.sum(hull.weights * radii[hull.support] ** 2, axis=1)
-            residuals = residuals / np.sqrt(squares + _LEAST_RADIUS**2)
-        return replace(hull, residuals=residuals)
+        return self.cases.widen(hull, self.config.distance_weight)
 
     @property
     def action_width(self) -> float:
@@ -163,10 +167,3 @@ class Search:
         valued = self.objective.rewarded and self.config.evidence_penalty > 0
         counts = valued and self.data.schema.action.n_numbers and self.response is None
         return self.config.action_width if counts else 0.0
-
-    def _chains(self, owners: Ints, actions: Floats) -> tuple[Ints, Bools]:
-        """Put like candidates in a row, so that each search and each hull starts from the last."""
-        if self.data.schema.action.discrete:  # no two share a case
-            return np.arange(len(owners)), np.zeros(len(owners), bool)
-        scaled = np.ascontiguousarray(actions / self.encoder.scaler.action_scale)
-        return chains(scaled, np.ascontiguousarray(owners))

@@ -14,14 +14,14 @@ _MOST_TRAINED = 60_000  # rows; the response networks' batches would hardly reac
 def hold_out(data: Dataset, share: float, rng: np.random.Generator) -> Bools:
     """(n_rows,) True for held-out rows. Both parts have rows with an action."""
     units = units_of(data)
-    usable = np.unique(units[data.acted])
+    usable = _used(units, data)
     return np.isin(units, rng.permutation(usable)[: max(1, round(share * len(usable)))])
 
 
 def folds_of(data: Dataset, rng: np.random.Generator) -> Ints:
     """(n_rows,) the response networks' folds; -1 for rows that a large log can spare."""
     units = units_of(data)
-    order = rng.permutation(np.unique(units[data.acted]))
+    order = rng.permutation(_used(units, data))
     before = np.append(0, np.cumsum(np.bincount(units)[order])[:-1])
     order = order[(before < _MOST_TRAINED) | (np.arange(len(order)) < N_MEMBERS)]
     folds = np.full(units.max() + 1, -1)
@@ -44,6 +44,11 @@ def own_rows(data: Dataset, rows: Ints) -> Ints:
 
 def units_of(data: Dataset) -> Ints:
     """(n_rows,) ascending: each row's episode, or its stretch of a log with few."""
-    if len(np.unique(data.episodes[data.acted])) >= _LEAST_EPISODES:
+    if len(_used(data.episodes, data)) >= _LEAST_EPISODES:
         return data.episodes
     return (np.cumsum(data.acted) - 1).clip(0) * _N_STRETCHES // data.acted.sum()
+
+
+def _used(units: Ints, data: Dataset) -> Ints:
+    """Those that have a row with an action."""
+    return np.flatnonzero(np.bincount(units, data.acted))

@@ -38,7 +38,7 @@ def with_values(model: Model, progress: Progress, client: Client | None = None) 
     rows, backups = np.flatnonzero(after.open), []
     chunks = [rows[start : start + CHUNK] for start in range(0, len(rows), CHUNK)]
     with progress_bar("valuing cases", len(chunks), progress) as bar:
-        lookahead = Lookahead(model, after.timeouts, after.cut)
+        lookahead = Lookahead(model, data, after.timeouts, after.cut)
         for part in spread(client, Lookahead.backups, lookahead, chunks, in_threads):
             backups.append(part)
             bar.update()
@@ -48,9 +48,29 @@ def with_values(model: Model, progress: Progress, client: Client | None = None) 
     return replace(model, values=values)
 
 
-def continuations(model: Model) -> Continuations:
+def guided_values(
+    guide: Model, data: Dataset, progress: Progress, client: Client | None = None
+) -> Floats | None:
+    """(n_rows,) another log's values, by one backup from a model that has its own."""
+    if data.rewards is None or guide.values is None:
+        return None
+    after, best = continuations(guide, data), np.full(len(data), np.nan)
+    rows = np.flatnonzero(after.open)
+    chunks = [rows[start : start + CHUNK] for start in range(0, len(rows), CHUNK)]
+    lookahead = Lookahead(guide, data, after.timeouts, after.cut)
+    with progress_bar("valuing rows", len(chunks), progress) as bar:
+        for followed, scores in spread(client, Lookahead.best, lookahead, chunks, in_threads):
+            best[followed] = scores
+            bar.update()
+    after = replace(after, traces=after.traces_given(~np.isnan(best)))
+    return after.returns(
+        np.nan_to_num(best, False, guide.values.mean()), guide.search.config.discount
+    )
+
+
+def continuations(model: Model, log: Dataset | None = None) -> Continuations:
     """How the values of a dynamics model's rows go on. Logged ones follow their episode alone."""
-    data, config = model.search.data, model.search.config
+    data, config = log or model.search.data, model.search.config
     assert data.rewards is not None
     if config.values == "logged":
         never = np.zeros(len(data), bool)
@@ -64,27 +84,40 @@ class Lookahead:
     """All that a thread or a worker needs to weigh what could follow any rows.
 
     Attributes:
+        log: Whose rows they are: the model's own, or another.
         timeouts, cut: As in ``Continuations``.
     """
 
     model: Model
+    log: Dataset
     timeouts: Bools
     cut: Bools
 
     @cached_property
     def _windows(self) -> Windows:
-        data = self.model.search.data
-        return self.model.search.encoder.windows(data.observations, data.actions, data.steps)
+        log = self.log
+        return self.model.search.encoder.windows(log.observations, log.actions, log.steps)
+
+    def best(self, rows: Ints) -> tuple[Ints, Floats]:
+        """Those of ``rows`` that a supported candidate follows, and the best one's score."""
+        backups = self.backups(rows)
+        followed, places = np.unique(backups.rows, return_inverse=True)
+        scores, chosen = np.empty(len(followed)), np.empty(len(followed), np.int64)
+        assert self.model.value_sums is not None
+        replace(backups, rows=places.astype(np.int32)).maximise(
+            self.model.value_sums, scores, chosen
+        )
+        return followed.astype(np.int64), scores
 
     def backups(self, rows: Ints) -> Backups:
         """The supported candidates at the history after each of ``rows``, which ascend."""
         model, search = self.model, self.model.search
-        windows = search.encoder.next_windows(search.data, self._windows, rows)
-        skip, n_neighbors = _barred(search.data, rows), min(_NEIGHBORS, search.config.n_neighbors)
+        windows = search.encoder.next_windows(self.log, self._windows, rows)
+        skip, n_neighbors = self._barred(rows), min(_NEIGHBORS, search.config.n_neighbors)
         practice = Precedents(search, windows, skip)
         owners, actions = practice.candidates(_CANDIDATES)
         if search.constraints is not None and search.config.limits is not None:
-            feasible = search.constraints.after(search.data, rows)
+            feasible = search.constraints.after(self.log, rows)
             actions = feasible.nearest(owners, actions, practice.likelihoods)
         weighed = search.weigh(windows, skip, owners, actions, n_neighbors)
         hull, owners = weighed.hull, weighed.owners
@@ -93,14 +126,15 @@ class Lookahead:
             kept &= self._plausible(rows, windows, owners, actions)
         # With no logged continuation to fall back on, a row takes the nearest support.
         kept |= self.cut[rows[owners]] & (weighed.ranks() == 0) & np.isfinite(hull.residuals)
-        hull, owners, uncertainty = hull[kept], owners[kept], weighed.uncertainty[kept]
+        hull, owners, skip = hull[kept], owners[kept], weighed.skip[kept]
+        uncertainty = search.cases.uncertainty(hull, skip)
         # Thin evidence ranks a row's candidates, but the least of it is free. Charged at every
         # step, it would add up to a fee on time, and favour episodes that end early, well or badly.
         least = np.full(len(rows), np.inf)
         np.minimum.at(least, owners, uncertainty)
         penalties = model.evidence_cost * (uncertainty - least[owners])
         penalties += model.residual_cost * hull.residuals
-        return Backups.of(search.cases, rows[owners], penalties, hull, weighed.skip[kept])
+        return Backups.of(search.cases, rows[owners], penalties, hull, skip)
 
     def _plausible(self, rows: Ints, windows: Floats, owners: Ints, actions: Floats) -> Bools:
         """As for a decision.
@@ -110,14 +144,14 @@ class Lookahead:
         """
         search, onward = self.model.search, ~self.timeouts[rows]
         recurring = np.median(self.model.calibration.residuals) == 0
-        others = Precedents(search, windows, _barred(search.data, rows + onward * (not recurring)))
-        logged = onward[owners] & (actions == search.data.actions[rows + onward][owners])[:, 0]
+        others = Precedents(search, windows, self._barred(rows + onward * (not recurring)))
+        logged = onward[owners] & (actions == self.log.actions[rows + onward][owners])[:, 0]
         return logged | (others.likelihoods(owners, actions) >= PLAUSIBLE)
 
+    def _barred(self, rows: Ints) -> Ints:
+        """(n, 2) the rows that a backup may not cite: its own, and the earlier ones of its episode.
 
-def _barred(data: Dataset, rows: Ints) -> Ints:
-    """(n, 2) the rows that a backup may not cite: its own, and the earlier ones of its episode.
-
-    Their values depend on it, so a reward would feed on itself.
-    """
-    return np.column_stack([data.starts[data.episodes[rows]], rows + 1])
+        Their values depend on it, so a reward would feed on itself. Another log's bar none.
+        """
+        ranges = np.column_stack([rows - self.log.steps[rows], rows + 1])
+        return ranges * (self.log is self.model.search.data)

@@ -35,8 +35,6 @@ class Votes:
         wanted = hull.support * self._n_actions + codes[:, None].astype(np.int64)
         parts = np.searchsorted(self._keys, wanted).clip(max=len(self._keys) - 1)
         found = (hull.support >= 0) & (self._keys[parts] == wanted)
-        ranges, weights = skip[np.nonzero(found)[0]], np.zeros(found.shape)
-        took = self.parts.sizes(self.parts.terms(parts[found], ranges))
-        everyone = self._cases.sizes(self._cases.terms(hull.support[found], ranges))
-        weights[found] = hull.weights[found] * took / everyone
-        return parts, weights
+        took = self.parts.terms(np.where(found, parts, -1), skip)[1]
+        everyone = self._cases.terms(hull.support, skip)[1]
+        return parts, hull.weights * took / np.where(found, everyone, 1.0)

@@ -7,6 +7,7 @@ import secrets
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,9 @@ _ROUTES = "/decide", "/decide-batch", "/explain", "/health", "/metrics", "/opena
 _log = logging.getLogger("uvicorn.error")
 
 
+_load = partial(Controller.load, mapped=False)  # a new model may be copied into the file
+
+
 class Service:
     """An ASGI application. It is warm once made, and takes up a new file at ``model`` by itself.
 
@@ -53,7 +57,7 @@ class Service:
         record: str | PathLike[str],
         *,
         token: str | None = None,
-        load: Callable[[Path], Controller] = Controller.load,
+        load: Callable[[Path], Controller] = _load,
     ) -> None:
         if token is not None and len(token) < _LEAST_TOKEN:
             raise InputError(f"the token needs at least {_LEAST_TOKEN} characters.")

@@ -47,6 +47,7 @@ def _digest(model: Model) -> str:
         *(weights for _, weights in sorted(search.encoder.weights.items())),
     ]
     arrays += [] if cases.radii is None else [cases.radii, model.expected]
+    arrays += [] if scaler.flags is None else [scaler.flags]
     plain.append([None if array is None else array.shape for array in arrays])
     digest = hashlib.sha256(json.dumps(plain).encode())
     for array in arrays:

@@ -19,7 +19,9 @@ def migrate_model(manifest: dict[str, Any]) -> None:
     searches are not read.
     """
     manifest["data"].setdefault("unpaid", None)
+    manifest["scaler"].setdefault("flags", None)
     manifest["config"] = {"heads": "all", "limits": None, "fallback": USUAL} | manifest["config"]
+    manifest["config"].setdefault("max_cases", 2**31)  # every row was a case, and stays one
     manifest["model"] = {"step_weights": None, "losses": []} | manifest["model"]
     if manifest["format_version"] == 1:
         manifest["config"] = {"action_width": 0.0} | manifest["config"]

@@ -1,5 +1,6 @@
 """Save a model as named arrays and a manifest, and build it again from them."""
 
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -19,16 +20,19 @@ from abc_control.encoder.scaler import Scaler
 from abc_control.method.fallback import check_fallback
 from abc_control.method.model import Calibration, Model
 from abc_control.method.search import Search
-from abc_control.storage.archive import Arrays, damaged, read_archive, write_archive
+from abc_control.storage.archive import Arrays, damaged, open_archive, write_archive
 from abc_control.storage.migrations import migrate_model
 
 _N_PROBES = 32
+_LEAST_SUMMED = 10**6  # rows, from which a first decision would wait for their running sums
+_KEPT_BY_EDITS = "weights/", "scaler/", "calibration/"
 KEYS = {
     "config": (
         *("encoder", "belief_dim", "history", "n_updates", "held_out", "device", "n_neighbors"),
         *("n_candidates", "candidates", "values", "discount", "trace_decay", "residual_penalty"),
         *("evidence_penalty", "action_width", "pool_radius", "epsilon", "quantile", "miss_rate"),
         *("seed", "belief", "usual_practice", "distance_weight", "heads", "limits", "fallback"),
+        "max_cases",
     ),
     "data": (
         *("observations", "actions", "rewards", "starts", "terminal", "episode_ids"),
@@ -36,7 +40,7 @@ KEYS = {
     ),
     "scaler": (
         *("mean", "scale", "low", "high", "gaps", "action_mean", "action_scale", "transition"),
-        "innovation_scale",
+        *("innovation_scale", "flags"),
     ),
     "encoder": ("kind", "history"),
     "cases": (
@@ -93,6 +97,9 @@ def save_model(model: Model, path: str | PathLike[str]) -> str:
                 arrays[f"{section}/{key}"] = value
             else:
                 manifest[section][key] = value
+    if len(search.data) > _LEAST_SUMMED:
+        sums = search.cases.running_counts, *(model.moments or ())
+        arrays |= {f"sums/{power}": array for power, array in enumerate(sums)}
     if encoder.own is not None:
         manifest["config"]["encoder"] = encoder.kind
     manifest["config"]["limits"] = plain(search.config.limits)
@@ -100,16 +107,21 @@ def save_model(model: Model, path: str | PathLike[str]) -> str:
     return write_archive(path, manifest, arrays)
 
 
-def load_model(path: str | PathLike[str], own: Any = None) -> Model:
+def load_model(path: str | PathLike[str], own: Any = None, mapped: bool = True) -> Model:
     """``own`` is the user's encoder, if the model has one. The file holds no code."""
-    manifest, arrays = read_archive(path)
+    manifest, arrays, source = open_archive(path, mapped)
+    # Only what an edit replaces may stay in the file, which the edited model does not watch.
+    arrays |= {name: a.copy() for name, a in arrays.items() if name.startswith(_KEPT_BY_EDITS)}
     try:
         migrate_model(manifest)
         _check_kind(manifest["encoder"]["kind"], own)
-        model = _build(manifest, arrays, own)
+        model = replace(_build(manifest, arrays, own), check_file=source)
+        _check_scaler(model.search.encoder.scaler, model.search.data)
         if own is not None and not _encodes_alike(model):
             raise _EncoderError("this encoder gives other beliefs than the one it was fitted with.")
         _check(model)
+        if "sums/0" in arrays:
+            _adopt_sums(model, arrays)
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
         if own is not None or isinstance(error, _EncoderError):
             raise InputError(f"{path} cannot be opened: {error}") from None
@@ -173,6 +185,34 @@ def _build(manifest: dict[str, Any], arrays: Arrays, own: Any) -> Model:
     return Model(search, Calibration(**parts["calibration"]), **parts["model"])
 
 
+def _adopt_sums(model: Model, arrays: Arrays) -> None:
+    """Fill the properties that would otherwise compute them."""
+    sums = [arrays[f"sums/{power}"] for power in range(1 if model.values is None else 3)]
+    if any(array.shape != (len(model.search.cases.members) + 1,) for array in sums):
+        raise ValueError("sums")
+    vars(model.search.cases)["running_counts"] = sums[0]
+    vars(model)["moments"] = tuple(sums[1:]) or None
+
+
+def _check_scaler(scaler: Scaler, data: Dataset) -> None:
+    """Before any window is cut."""
+    space, n_inputs = data.schema.action, len(scaler.sources)
+    figures, _, flags = scaler.feature_tables
+    fits = (
+        data.observations.shape[1:] == scaler.gaps.shape == (len(figures),)
+        and len(figures) == len(data.schema.features)
+        and data.actions.shape[1:] == (space.width,)
+        and scaler.action_tables[0].shape == (2, space.n_labels + space.n_numbers)
+        and scaler.transition.shape
+        == (len(scaler.regression) - 1, n_inputs)
+        == (n_inputs + 1, n_inputs)
+        and flags.shape[1:] == (2,)
+        and ((flags >= 0) & (flags < n_inputs)).all()
+    )
+    if not fits:
+        raise ValueError("scaler")
+
+
 def _check(model: Model) -> None:
     """The kernels trust their input, so indices that they follow must be in range."""
     data, cases, encoder = model.search.data, model.search.cases, model.search.encoder
@@ -193,7 +233,8 @@ def _check(model: Model) -> None:
         and cases.members.shape == cases.counts.shape
         and 0 <= cases.members.min() <= cases.members.max() < len(data),
         "beliefs": cases.beliefs.shape == cases.situations.shape == belief_shape
-        and np.isfinite([cases.beliefs, cases.situations]).all(),
+        and np.isfinite(cases.beliefs).all()
+        and np.isfinite(cases.situations).all(),
         "groups": cases.groups.shape == (len(cases),)
         and cases.n_groups == action_groups(data, data.actions[:1])[1]
         and 0 <= cases.groups.min() <= cases.groups.max() < cases.n_groups,

@@ -4,7 +4,7 @@ import numpy as np
 
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.scaler import Scaler
-from abc_control.encoder.windows import Windows, stacked
+from abc_control.encoder.windows import Windows, latest
 from abc_control.method.rollouts import Histories
 from abc_control.solvers.arrays import Floats, Ints
 
@@ -29,5 +29,5 @@ class Inputs:
 
     def latest(self, histories: Histories) -> Floats:
         """(n, history, width) windows."""
-        rows = stacked(histories.observations, histories.actions, histories.step, self.history)
-        return Windows(self.scaler, self.history, False, *rows).latest(len(histories.episodes))
+        recent = histories.observations, histories.actions, histories.step
+        return latest(self.scaler, self.history, False, *recent)[0]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from abc_control.encoder.training import own_torch_state
+from abc_control.encoder.torch_tools import own_torch_state
 from abc_control.solvers.arrays import Bools, Floats
 
 _BATCH, _N_CHECKS, _PATIENCE = 256, 100, 25

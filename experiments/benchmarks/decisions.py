@@ -1,4 +1,4 @@
-"""Whole decisions on the pendulum: beside the peers, over larger corpora, and in a batch."""
+"""Whole decisions: of many candidates beside the peers, with the defaults, and in a batch."""
 
 from dataclasses import replace
 from functools import partial
@@ -10,14 +10,10 @@ from scipy.spatial import cKDTree
 
 from abc_control.common.errors import require
 from abc_control.controller import Controller
-from abc_control.corpus.cases import Cases
-from abc_control.corpus.values import lambda_returns
 from abc_control.decision import Decision
-from abc_control.experiments import pendulum
+from abc_control.experiments import pendulum, ward
 from abc_control.experiments.benchmarks.measuring import check, in_turns, peak_bytes, timed
-from abc_control.method.dynamics import EncodedRows
 from abc_control.method.model import Model
-from abc_control.method.search import Search
 from abc_control.solvers.arrays import Floats
 from abc_control.solvers.hull import decompose_over
 from abc_control.storage.model_file import load_model
@@ -26,6 +22,7 @@ N_CANDIDATES = 100
 _PAPER_NEIGHBORS = 100
 _FRESH_SEED = 1000  # of the log that histories are drawn from; no corpus holds it
 _N_ROUNDS = 7
+_WARD_HOURS = 6
 
 History = tuple[Floats, Floats]
 
@@ -77,29 +74,27 @@ def _time_the_paper(points: Floats, queries: list[Floats]) -> float:
     return float(np.median(times))
 
 
-def over_sizes(path: Path, sizes: tuple[int, ...], n_histories: int) -> dict[str, Any]:
-    """Seconds for each decision, from the model's own corpus and then from larger ones.
+def with_defaults(small: Path, large: Path, demo: Path, n_histories: int) -> dict[str, Any]:
+    """Seconds for each action: of two pendulum models, of the demo's, and of a torch policy."""
+    from abc_control.experiments.benchmarks import peers  # it imports torch
 
-    Those keep its encoder, and take their values from logged returns. No decision's time depends
-    on where the values came from.
-    """
-    model, histories = _loaded(path), _histories(n_histories)
-    models = [model, *(_enlarged(model, size) for size in sizes)]
-    for one in models:
-        (decision,) = _decide(one, histories[:1])
-        points, beliefs = one.search.cases.beliefs, _beliefs(decision)[:2]
-        k = one.search.config.n_neighbors
-        found = [np.argpartition(np.sum((points - b) ** 2, axis=1), k)[:k] for b in beliefs]
-        spreads = decompose_over(beliefs, points, np.array(found)).spreads
-        ours = decision._batch.weighed.hull.spreads[:2]
-        check(np.allclose(ours, spreads, atol=0), "a full scan gives other hulls")
-    works = {len(one.search.cases): partial(_decide, one, histories) for one in models}
-    seconds = in_turns(works, _N_ROUNDS)
-    return {
-        "cases": list(seconds),
-        "seconds": [total / n_histories for total in seconds.values()],
-        "peak_bytes": peak_bytes(),
+    histories, stays = _histories(n_histories), ward.generate_log(n_histories, _FRESH_SEED)
+    controllers = {"small": small, "large": large, "ward": demo}
+    names = [feature.name for feature in load_model(demo).search.data.schema.features]
+    hours = (rows.head(_WARD_HOURS) for _, rows in stays.groupby("stay"))
+    patients = [(rows[names].to_numpy().tolist(), rows["oxygen"].tolist()[:-1]) for rows in hours]
+
+    def act(controller: Controller, histories: list[Any]) -> list[Any]:
+        return [controller.decide(*history).action for history in histories]
+
+    works: dict[str, Any] = {
+        name: partial(act, Controller.load(path), patients if path is demo else histories)
+        for name, path in controllers.items()
     }
+    policy = peers.deep_policy(histories[0][0].shape[1], 1)
+    works["torch"] = lambda: [policy(seen[-1]) for seen, _ in histories]
+    seconds = in_turns(works, _N_ROUNDS)
+    return {"seconds": {name: total / n_histories for name, total in seconds.items()}}
 
 
 def in_a_batch(path: Path, n_rows: int) -> dict[str, Any]:
@@ -119,22 +114,6 @@ def _loaded(path: Path) -> Model:
     model = load_model(path)
     config = replace(model.search.config, n_candidates=N_CANDIDATES)
     return replace(model, search=replace(model.search, config=config))
-
-
-def _enlarged(model: Model, n_rows: int) -> Model:
-    data, config = pendulum.generate_in_step(n_rows, 1), model.search.config
-    assert data.rewards is not None
-    rows, bounds = EncodedRows(data, model.search.encoder, config), np.arange(n_rows + 1)
-    cases = Cases(
-        bounds[:-1], bounds, np.ones(n_rows), rows.beliefs, rows.situations, rows.groups, 1
-    )
-    return replace(
-        model,
-        search=Search(data, model.search.encoder, cases, config),
-        held_out=np.zeros(n_rows, bool),
-        episode_weights=np.ones(data.n_episodes),
-        values=lambda_returns(data, data.rewards, config.discount),
-    )
 
 
 def _histories(n: int) -> list[History]:

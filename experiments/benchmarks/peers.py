@@ -1,6 +1,7 @@
-"""Other ways to find the closest point of a hull. None of them also finds the least spread.
+"""The peers: a deep policy, and other ways to find the closest point of a hull.
 
-Each takes (n, dim) queries and their (n, k, dim) neighbours, and gives (n, k) weights.
+Each of those takes (n, dim) queries and their (n, k, dim) neighbours, and gives (n, k) weights.
+None also finds the least spread.
 """
 
 from collections.abc import Callable
@@ -14,6 +15,19 @@ from abc_control.solvers.arrays import Floats
 
 Solver = Callable[[Floats, Floats], Floats]
 ADAM_STEPS = 1000
+
+
+def deep_policy(n_inputs: int, n_actions: int) -> Callable[[Floats], Floats]:
+    """d3rlpy's default size, two layers of 256, with none of that library's own overhead."""
+    nn = torch.nn
+    layers = nn.Linear(n_inputs, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU()
+    network = nn.Sequential(*layers, nn.Linear(256, n_actions), nn.Tanh())
+
+    def act(observation: Floats) -> Floats:
+        with torch.no_grad():
+            return network(torch.tensor(observation[None], dtype=torch.float32)).numpy()[0]
+
+    return act
 
 
 def compiled_cvxpy(k: int, dim: int) -> Solver:

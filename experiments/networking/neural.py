@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Normal
 
-from abc_control.encoder.training import own_torch_state
+from abc_control.encoder.torch_tools import own_torch_state
 from abc_control.experiments.networking.driven import Scheme, TraceEnv
 from abc_control.solvers.arrays import Floats
 

@@ -152,7 +152,10 @@ def _changes(model: Model, window: Floats, rng: np.random.Generator) -> list[boo
     near = nearest(index, belief, type(model.search.config).n_neighbors)[0][0]
     changes = []
     for deleted in (cited, rng.permutation(near)[: len(cited)]):
-        cases, gone = copy.copy(model.search.cases), np.isin(index.order, deleted)[:, None]
+        cases, gone = (
+            copy.copy(model.search.cases),
+            np.isin(np.arange(len(index.spans)), deleted)[:, None],
+        )
         vars(cases)["_belief_index"] = index._replace(spans=np.where(gone, -1, index.spans))
         lacking = replace(model, search=replace(model.search, cases=cases))
         changes.append(Batch(lacking, window, skip, familiar).choose().options[0] != chosen)
@@ -163,8 +166,7 @@ def _bound(trial: Trial, task: Task) -> dict[str, float]:
     model, (log, rows) = trial.dynamics, _fresh(trial, task)
     cases, beliefs = model.search.cases, _beliefs(model, log, rows)
     assert model.value_sums is not None
-    terms = cases.terms(np.arange(len(cases)), np.zeros((len(cases), 2), np.int64))
-    values = cases.read(model.value_sums, terms) / cases.sizes(terms)
+    values = model.value_sums[cases.bounds[1:] - 1] / np.bincount(cases.owners, cases.counts)
     slopes, offset = _value_head(model)
     hull, misfits = _hulls(model, beliefs), np.abs(values - cases.beliefs @ slopes - offset)
     blended = np.sum(hull.weights * values[hull.support], axis=1)

@@ -63,7 +63,9 @@ def _agreement(trial: Trial) -> list[float]:
     rows = sample_of(model.search.data.acted, 5000, 0)
     return [
         one.usual_agreement
-        for one in shares_at(model, model.search.data, rows, grid.thresholds, None)
+        for one in shares_at(
+            model, model.search.config.n_candidates, model.search.data, rows, grid.thresholds, None
+        )
     ]
 
 

@@ -6,6 +6,7 @@ import signal
 import socket
 import ssl
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from unittest import mock
 
@@ -20,7 +21,7 @@ from abc_control import Controller, Dataset, InputError, InputWarning, sweep
 from abc_control.common.cluster import local_cluster, spread
 from abc_control.experiments import maze
 from abc_control.experiments.ward import generate_log
-from toy_logs import TABLE
+from toy_logs import TABLE, drift
 
 
 @contextmanager
@@ -173,3 +174,24 @@ def test_a_studys_seeds_run_on_the_workers(client, cli, tmp_path):
     )
     assert found == expected
     assert len(found["taxi"]) == 2
+
+
+def test_a_model_is_sent_once_for_all_its_uses(client, monkeypatch):
+    controller, sent, scatter = Controller.fit(drift(), TABLE), [], client.scatter
+
+    def counting(items, **options):
+        sent.append(type(items[0].content).__name__)
+        return scatter(items, **options)
+
+    monkeypatch.setattr(client, "scatter", counting)
+    swept = sweep(controller, epsilons=[0.1], n_candidates=[4, 8], client=client)
+    for seed in (1, 2):
+        controller.decide_all(drift(seed=seed, n_episodes=4), client=client)
+    assert (sent.count("Model"), sent.count("Dataset")) == (1, 0)
+    assert swept.points == sweep(controller, epsilons=[0.1], n_candidates=[4, 8]).points
+
+
+def test_a_log_past_max_cases_fits_the_same(client):
+    data, config = drift(n_episodes=200), replace(TABLE, max_cases=1000)
+    fits = [Controller.fit(data, config, client=on) for on in (None, client)]
+    assert fits[0].fingerprint == fits[1].fingerprint

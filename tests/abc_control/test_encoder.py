@@ -31,6 +31,21 @@ def test_a_window_holds_only_the_past_of_its_own_episode(raw):
         assert expected[0, :, -1].tolist() == [lag > row - 15 for lag in range(4)]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_window_is_strange_exactly_if_something_in_it_can_be_named(seed):
+    rng, log = np.random.default_rng(seed), drift_arrays(discrete=True)
+    log["observations"][::9, : seed % 3] = np.nan
+    data = Dataset.from_arrays(**log)
+    scaler, seen, taken = Scaler.fit(data), data.observations.copy(), data.actions.copy()
+    seen[rng.random(seen.shape) < 0.1], seen[rng.random(seen.shape) < 0.02] = np.nan, 1e308
+    taken[rng.random(len(taken)) < 0.03] = -1
+    windows, strange = Windows(scaler, 3, False, seen, taken, data.steps).read(np.arange(900))
+    firsts = np.arange(900) - np.minimum(data.steps, 2)
+    named = [scaler.unfamiliar(seen[a : b + 1], taken[a:b]) for b, a in enumerate(firsts)]
+    assert strange.tolist() == list(map(bool, named))
+    assert np.isfinite(windows).all()
+
+
 @pytest.mark.parametrize("history", [1, 2, 4])
 def test_advancing_a_window_gives_the_next_logged_one(history):
     data = drift(n_episodes=4)

@@ -66,10 +66,15 @@ def test_loading_and_saving_again_gives_the_same_bytes(saved, tmp_path):
     assert (tmp_path / "again.abc").read_bytes() == saved.read_bytes()
 
 
+def test_a_stored_model_with_the_quick_checksum_opens_whole():
+    quick, slow = (Controller.load(FIXTURES / f"format-2{kind}.abc") for kind in ("-xxh3", ""))
+    assert (quick.fingerprint, quick.config) == (slow.fingerprint, slow.config)
+
+
 def test_the_format_names_every_field_that_a_model_has():
     kinds = {"config": Config, "data": Dataset, "scaler": Scaler, "encoder": Encoder}
     kinds |= {"cases": Cases, "calibration": Calibration, "model": Model}
-    apart = {"schema", "scaler", "weights", "search", "calibration", "own"}
+    apart = {"schema", "scaler", "weights", "search", "calibration", "own", "check_file"}
     names = {key: {f.name for f in fields(kind)} - apart for key, kind in kinds.items()}
     assert {section: set(keys) for section, keys in KEYS.items()} == names
 
@@ -140,6 +145,15 @@ def test_indices_out_of_range_are_refused_despite_a_good_checksum(saved):
         Controller.load(saved)
 
 
+@pytest.mark.parametrize("name", ["transition", "action_mean", "innovation_scale", "gaps"])
+def test_a_scaler_that_the_kernels_would_read_past_is_refused(saved, name):
+    manifest, arrays = archive.read_archive(saved)
+    arrays[f"scaler/{name}"] = arrays[f"scaler/{name}"][:-1]
+    archive.write_archive(saved, manifest, arrays)
+    with pytest.raises(InputError, match="do not fit together"):
+        Controller.load(saved)
+
+
 def test_a_pickled_array_is_refused():
     buffer = io.BytesIO()
     np.save(buffer, np.array([{"a": 1}], object), allow_pickle=True)
@@ -197,12 +211,10 @@ def test_the_old_file_outlasts_a_write_that_the_system_refuses_and_a_kill(saved)
 
 
 def test_a_model_that_claims_a_huge_array_is_refused_without_allocating_it(saved, monkeypatch):
-    def write_header(file, array, *_):
-        header = {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
-        np.lib.format.write_array_header_1_0(file, header)
-
-    parts = archive.read_archive(saved)
-    monkeypatch.setattr(np.lib.format, "write_array", write_header)
+    header, parts = {"descr": "<f8", "fortran_order": False}, archive.read_archive(saved)
+    monkeypatch.setattr(
+        np.lib.format, "header_data_from_array_1_0", lambda _: header | {"shape": (10**12,)}
+    )
     archive.write_archive(saved, *parts)
     with pytest.raises(InputError, match="cut short or was altered"):
         Controller.load(saved)

@@ -28,6 +28,7 @@ print(json.dumps([[c.decide(*h).to_dict() for h in toy_logs.histories(6)] for c 
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
     folder, found = tmp_path_factory.mktemp("own"), {}
+    torch.manual_seed(0)  # for the weights that the module starts with
     for kind, make in MAKERS.items():
         controller = Controller.fit(drift(), replace(QUICK, encoder=make(), history=2))
         controller.save(folder / kind)

@@ -137,7 +137,7 @@ def test_a_record_that_was_cut_at_its_start_takes_more_lines(controller, tmp_pat
 
 @pytest.mark.parametrize(
     ("n_labels", "n_actions", "named"),
-    [(1000, 2, "20,002 inputs"), (2, 3000, "3,000 discrete actions")],
+    [(200, 2, "4,002 inputs"), (2, 3000, "3,000 discrete actions")],
 )
 def test_a_log_too_wide_to_fit_is_refused(n_labels, n_actions, named):
     rows = np.arange(5000)

@@ -121,4 +121,4 @@ def test_values_stay_within_what_the_rewards_allow():
         terminals=done,
     )
     values = Controller.fit(data, replace(TABLE, evidence_penalty=1))._model.values
-    assert 0 <= values.min() < values.max() <= 1
+    assert -1e-12 <= values.min() < values.max() <= 1

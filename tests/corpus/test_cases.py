@@ -32,8 +32,8 @@ def test_sums_without_a_range_of_rows_equal_direct_sums(seed):
     beliefs, counts, values = rng.integers(0, 6, 60), rng.integers(0, 4, 60), rng.normal(size=60)
     cases = pool(beliefs, counts=counts)
     which, skip = rng.integers(0, len(cases), 200), np.sort(rng.integers(0, 70, (200, 2)))
-    terms = cases.terms(which, skip)
-    sums, sizes = cases.read(cases.running_sums(values), terms), cases.sizes(terms)
+    terms, sizes = (part[:, 0] for part in cases.terms(which[:, None], skip))
+    sums = cases.running_sums(values)[terms] @ [1, -1, 1]
     for i, (low, high) in enumerate(skip):
         same = np.isclose(beliefs, cases.beliefs[which[i], 0])
         rows = [r for r in range(60) if same[r] and counts[r] and not low <= r < high]
@@ -62,5 +62,5 @@ def test_the_standard_error_of_a_difference_of_blends_is_its_spread_over_fresh_o
         values = 5 + spreads[owners] * rng.normal(size=len(owners))
         sums = cases.running_sums(values), cases.running_sums(values**2)
         differences.append(np.diff(cases.blend(hull, skip, sums[0])))
-        errors.append(cases.standard_errors(hull, skip, np.array([1, 1]), *sums, 2.0))
+        errors.append(cases.appraise(hull, skip, *sums, np.array([1, 1]), 2.0)[2])
     assert np.mean(errors, axis=0) == pytest.approx([np.std(differences), 0], rel=0.07)

@@ -185,6 +185,7 @@ def test_json_lines_may_lack_keys_and_hold_comments(tmp_path):
     ],
     ids=range(4),
 )
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_bad_json_line_is_named(tmp_path, row, message):
     (path := tmp_path / "log").write_text(f'{{"x": 1, "action": 0}}\n\n{row}\n')
     with pytest.raises(InputError, match=re.escape(message)):

@@ -13,7 +13,11 @@ def test_the_quick_benchmark_reports_every_target(cli, tmp_path):
     status, output, errors = cli("bench", "--quick", "--out", tmp_path)
     assert status == 0, errors
     lines = json.loads((tmp_path / "results.json").read_text())["lines"]
-    assert [line["target"] for line in lines] == [200, 10, 100, 300, 1, 2, 3, 1.7, 0.2, 1, 12]
+    assert [line["target"] for line in lines] == [
+        *(1, 3, 4 / 3, 200, 10, 100),
+        *(1000, 0.5, 3, 3, 1.5, 1.7),
+        *(0.2, 1, 2, 2),
+    ]
     assert all(line["work"] in output and line["ratio"] > 0 for line in lines)
 
 

@@ -1,5 +1,8 @@
+import os
 import subprocess
 import sys
+
+import pytest
 
 # File modes do not bind root, so numba is left without any place to try instead.
 PROGRAM = """
@@ -30,3 +33,19 @@ def test_a_terminal_is_told_once_that_kernels_are_compiling(tmp_path):
     )
     errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert (errors.startswith("theirs"), errors.count("compiling")) == (True, 1)
+
+
+@pytest.mark.slow
+def test_another_process_compiles_the_hull_and_runs_nothing_from_the_folder(tmp_path):
+    (tmp_path / "numba.py").write_text("raise SystemExit")
+    code = (
+        "from abc_control.solvers import _hull_kernel, decompose\n"
+        "print(decompose([1], [[0], [4], [9]], 2).weights)\n"
+        "print(len(_hull_kernel.solve_hulls.stats.cache_misses))"
+    )
+    changes = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_NUM_THREADS": "2"}
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", code],
+        cwd=tmp_path, env=os.environ | changes, capture_output=True, text=True,
+    )  # fmt: skip
+    assert done.stdout == "[[0.75 0.25]]\n0\n", done.stderr

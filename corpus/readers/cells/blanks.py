@@ -95,7 +95,7 @@ def _stands_apart(values: Floats, end: float) -> bool:
     """Whether any other number is so far off that it would flatten the rest."""
     found = values == end
     rest = np.where(found, np.nan, values)
-    low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+    low, high = float(np.fmin.reduce(rest)), float(np.fmax.reduce(rest))
     if not max(low - end, end - high) > (_APART if found.sum() > 2 else _APART**2) * (high - low):
         return False
     return len(np.unique(rest)) > _MANY
