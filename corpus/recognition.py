@@ -1,6 +1,5 @@
 """Tell, by content, which logged episode a history is."""
 
-from collections import defaultdict
 from functools import cached_property
 from typing import Any
 
@@ -21,10 +20,9 @@ class Recogniser:
 
     def __init__(self, data: Log) -> None:
         self._data = data
-        openings: dict[bytes, list[int]] = defaultdict(list)
-        for episode, row in enumerate(_rounded(data.observations[data.starts[:-1]])):
-            openings[row.tobytes()].append(episode)
-        self._openings = dict(openings)
+        openings = _keys(data.observations[data.starts[:-1]])
+        self._by_opening = np.argsort(openings, kind="stable")
+        self._openings = openings[self._by_opening]
 
     def find(self, observations: Floats, actions: Floats, hint: EpisodeId | None) -> int | None:
         """Return the position of the one episode that fits, or None.
@@ -33,10 +31,13 @@ class Recogniser:
         particular, unless ``hint`` is the id of one. The last of ``actions`` is not compared.
         """
         data = self._data
-        if (alike := self._openings.get(_rounded(observations[0]).tobytes())) is None:
+        opening, openings = _keys(observations[:1]), self._openings
+        first, stop = openings.searchsorted(opening)[0], openings.searchsorted(opening, "right")[0]
+        if first == stop:
             return None
-        few = len(alike) <= _FEW
-        episodes = np.array(alike) if few else self._narrowed(observations, actions, hint)
+        episodes = self._by_opening[first:stop]
+        if len(episodes) > _FEW:
+            episodes = self._narrowed(observations, actions, hint)
         # A history that runs on past the end of the log is still that episode, but only if they
         # share more than an opening.
         lengths = data.starts[episodes + 1] - data.starts[episodes]
@@ -106,6 +107,13 @@ def _prefixes(observations: Floats, actions: Floats, steps: Ints) -> NDArray[np.
     totals = np.cumsum(seen + taken)
     totals -= (totals - seen - taken)[np.arange(len(steps)) - steps]
     return np.stack([totals - taken, totals])
+
+
+def _keys(rows: Floats) -> NDArray[np.void]:
+    """(n,) the bytes of each rounded row, as one item that can be sorted and searched for."""
+    padded = np.zeros((len(rows), rows.shape[1] + 1), np.float32)  # a log may have no features
+    padded[:, :-1] = _rounded(rows)
+    return padded.view(f"V{padded.itemsize * padded.shape[1]}")[:, 0]
 
 
 def _rounded(values: Floats) -> np.ndarray:

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -48,3 +50,22 @@ def test_many_episodes_that_open_alike_are_looked_up_as_they_would_be_compared(m
     monkeypatch.setattr("abc_control.corpus.recognition._FEW", 10**6)
     assert found == [looked_up.find(*query) for query in queries]
     assert None in found
+
+
+def test_separate_decisions_are_told_apart_in_little_more_memory_than_their_rows():
+    rng = np.random.default_rng(0)
+    states = np.asfortranarray(rng.normal(size=(50_000, 4)))
+    states[:2] = [0.0, np.nan, 1, 2], [0.0, np.nan, 1, 3]
+    data = Dataset.from_arrays(states, np.arange(50_000) % 2, terminals=np.ones(50_000))
+    tracemalloc.start()
+    recogniser = Recogniser(data)
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < states.nbytes
+
+    def find(row):
+        return recogniser.find(np.array([row]), np.full((1, 1), np.nan), None)
+
+    asked = rng.integers(50_000, size=200).tolist()
+    assert [find(states[row]) for row in asked] == asked
+    assert [find([-0.0, -np.nan, 1, last]) for last in (2, 3, 4)] == [0, 1, None]
