@@ -24,12 +24,12 @@ from abc_control.editing import edits
 from abc_control.editing.weights import Part
 from abc_control.explain.review import review
 from abc_control.explain.summary import Summary, summary_of
-from abc_control.method.beliefs import beliefs_in
 from abc_control.method.decide_all import decide_all
 from abc_control.method.deciding import decide, decide_in
-from abc_control.method.fitting import fit_model
+from abc_control.method.embedding import beliefs_in
 from abc_control.method.model import Model
 from abc_control.policy import Policy
+from abc_control.selection.fitting import fit_model
 from abc_control.solvers.arrays import Floats
 from abc_control.storage.archive import checksum_of, unchanged
 from abc_control.storage.audit import Replayed, replay

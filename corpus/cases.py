@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,22 @@ TOLERANCE = 1e-7
 """Beliefs have a total variance of 1. Distances under this are rounding, and count as zero."""
 _LEAST_RADIUS = 0.01  # a cohort of equal rows has none
 _NO_RADII, NO_OTHERS = np.empty(0), np.empty(0, np.int64)
+
+
+class Appraisal(NamedTuple):
+    """What some blends of cases say of a quantity.
+
+    Attributes:
+        blends: Σ weight × the case's mean.
+        uncertainties: Σ weight / √(rows of the case).
+        errors: The standard error of each blend's difference from the one it is compared with.
+        scatters: The same, from the scatter within the cases alone.
+    """
+
+    blends: Floats
+    uncertainties: Floats
+    errors: Floats
+    scatters: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,11 +200,11 @@ class Cases:
 
     def blend(self, hull: Hull, skip: Ints, sums: Floats) -> Floats:
         """Σ weight × the case's mean of a quantity, given its :meth:`running_sums`."""
-        return self.appraise(hull, skip, sums, sums)[0]
+        return self.appraise(hull, skip, sums, sums).blends
 
     def uncertainty(self, hull: Hull, skip: Ints) -> Floats:
         """Σ weight / √(rows of the case): a bound on a blend's standard error, over one row's."""
-        return self.appraise(hull, skip, self.running_counts, self.running_counts)[1]
+        return self.appraise(hull, skip, self.running_counts, self.running_counts).uncertainties
 
     def appraise(
         self,
@@ -197,13 +214,11 @@ class Cases:
         squares: Floats,
         others: Ints = NO_OTHERS,
         noise: float = 0.0,
-    ) -> Floats:
-        """(4, n) the :meth:`blend`, the :meth:`uncertainty`, and with ``others`` two more.
-
-        Those are the standard error of each blend's difference from the one at that position, which
-        has its ``skip``; and the same from the scatter within the cases alone.
+    ) -> Appraisal:
+        """Blend a quantity. Only blends that have ``others`` get errors.
 
         Args:
+            others: The position of the blend that each is compared with, which has its ``skip``.
             sums, squares: The :meth:`running_sums` of a quantity and of its square.
             noise: Its usual standard deviation within a case, which small cases lean on.
         """
@@ -212,7 +227,7 @@ class Cases:
             self.members, self.bounds, self.running_counts, sums, squares, float(noise),
             hull.support, hull.weights, np.ascontiguousarray(skip), others, figures,
         )  # fmt: skip
-        return figures
+        return Appraisal(*figures)
 
     @cached_property
     def running_counts(self) -> Floats:

@@ -51,6 +51,16 @@ def stretches(data: Dataset, firsts: Ints, sizes: Ints) -> Dataset:
     )
 
 
+def in_reward_units(data: Dataset) -> tuple[Dataset, float]:
+    """The log with its rewards as shares of the largest, and that unit.
+
+    Rounding to float32 makes training identical, bit for bit, for rescaled rewards.
+    """
+    assert data.rewards is not None
+    unit = float(np.abs(data.rewards).max() or 1.0)
+    return replace(data, rewards=(data.rewards / unit).astype(np.float32).astype(float)), unit
+
+
 def pruned(data: Dataset) -> Schema:
     """The schema of ``data`` without the labels that none of its rows holds."""
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from abc_control.beliefs.dynamics.model import fit_corpus
+from abc_control.beliefs.dynamics.pooling import EncodedRows
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.experiments.baselines.cloning import Cloning
@@ -15,10 +17,9 @@ from abc_control.experiments.baselines.neighbours import with_neighbours
 from abc_control.experiments.baselines.planning import Planner
 from abc_control.experiments.study import Study
 from abc_control.method.batch import actor_of
-from abc_control.method.dynamics import EncodedRows, fit_corpus
-from abc_control.method.fitting import fit_model
 from abc_control.method.model import Model
 from abc_control.method.rollouts import Actor
+from abc_control.selection.fitting import fit_model
 from abc_control.storage.model_file import load_model, save_model
 
 OURS, IDENTITY = "Ours", "Ours, identity encoder"
@@ -92,7 +93,7 @@ class Trial:
     @cached_property
     def dynamics(self) -> Model:
         """Our model, or if it has cohorts, one with the dynamics belief that baselines can vary."""
-        if self.model.search.response is None:
+        if self.model.belief == "dynamics":
             return self.model
         return fit_model(self.data, replace(self.config, belief="dynamics"), False)
 

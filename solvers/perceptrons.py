@@ -9,6 +9,8 @@ from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.compiling import kernel, step
 from abc_control.solvers.lanes import N_LANES, aligned, exp, load, store
 
+N_MEMBERS = 4
+"""Of a cross-fitted ensemble: each member trains outside one fold of the log."""
 _BLOCK = 32  # rows whose hidden layers stay in the processor's cache
 _NO_ENTRIES = np.empty((0, 0), np.int64)
 Layer = tuple[Floats, Floats]

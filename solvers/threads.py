@@ -16,10 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from abc_control.solvers.arrays import Bools
+from abc_control.solvers.arrays import Bools, Floats, Ints
 
 _MIN_ROWS = 128  # fewer rows take less time than starting a thread
 _BLOCKS_PER_THREAD = 8  # rows differ in cost, so threads take turns at smaller blocks
+_OPTIONS_PER_CHUNK = 8192
 _AHEAD = 2  # parts started for each thread, so that unread results do not pile up
 
 Part = TypeVar("Part")
@@ -69,6 +70,12 @@ def in_threads(work: Callable[[Part], Result], parts: Sequence[Part]) -> Iterato
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()
+
+
+def in_chunks(work: Callable[[Ints], Floats], rows: Ints, n_options: int = 1) -> Floats:
+    """Join ``work`` of parts of ``rows``, each small enough to weigh so many options a row."""
+    parts = np.array_split(rows, len(rows) * n_options // _OPTIONS_PER_CHUNK + 1)
+    return np.concatenate(list(in_threads(work, parts)))
 
 
 def _mark_pooled() -> None:

@@ -16,7 +16,7 @@ import wards
 
 from abc_control.experiments.benchmarks.service import serving
 from abc_control.experiments.ward import generate_log
-from abc_control.method.fitting import fit_model
+from abc_control.selection.fitting import fit_model
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = sorted((ROOT / "docs" / "reference").glob("*.md"))
@@ -40,7 +40,7 @@ def scratch(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("abc_control.controller.fit_model", briefly)
-    monkeypatch.setattr("abc_control.method.fitting.fit_model", briefly)
+    monkeypatch.setattr("abc_control.selection.fitting.fit_model", briefly)
     return tmp_path
 
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from abc_control.method.fitting import fit_model
+from abc_control.selection.fitting import fit_model
 
 NOTEBOOK = Path(__file__).parents[1] / "examples" / "cartpole.ipynb"
 

@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> None:
     from abc_control.controller import Controller
     from abc_control.corpus.dataset import Dataset
     from abc_control.explain.overview import describe_log, describe_model
-    from abc_control.method import fitting
+    from abc_control.selection import fitting
     from abc_control.storage.archive import check_model_path
 
     config = method_options.config(arguments)

@@ -1,6 +1,6 @@
 """Change a model's corpus. The values are recomputed; the encoder and the threshold stay.
 
-The exceptions are a refit, and a new reward under the response belief, whose networks learn it.
+The exceptions are a refit, and a new reward or limit for cohorts, whose networks learn it.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,12 +19,11 @@ from abc_control.corpus.editing import join, keep_episodes, pruned, relabelled
 from abc_control.editing.erasure import scrubbed
 from abc_control.editing.weights import Part, weights_of, without_steps
 from abc_control.encoder.model import Encoder
-from abc_control.encoder.response import ResponseEncoder
 from abc_control.method import large_logs
-from abc_control.method.cohorts import Responses, fit_cohorts, fit_responses
-from abc_control.method.dynamics import EncodedRows, rescaled, valued
-from abc_control.method.fitting import check_log, fit_model
 from abc_control.method.model import Model
+from abc_control.method.revision import Revision
+from abc_control.selection.checks import check_log
+from abc_control.selection.fitting import fit_model
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 
@@ -72,7 +71,7 @@ def edited(
         rewarded: The model's own rows, with other rewards.
         weights: New weights of the model's episodes or steps; 0 drops one.
         more: Logs to add.
-        retrain: Fit the response networks again, as other rewards always do.
+        retrain: Fit networks that learned the values again, as other rewards always do.
         refit: If episodes are dropped, fit everything again. With None, only if a label goes with
             them. With False it stays, so the result must not be saved.
     """
@@ -91,7 +90,7 @@ def edited(
     if not stays.all() and (refit or (refit is None and _loses_labels(old.data, data))):
         return refitted(relabelled(data, pruned(data)), old.config, counts, factors, progress)
     with recorded_losses(progress) as losses:
-        retrain = (retrain or rewarded is not None) and old.response is not None
+        retrain = retrain or rewarded is not None
         new = _revalued(
             model, data, stays, counts, factors, retrain, rewarded is not None, progress
         )
@@ -121,46 +120,26 @@ def _revalued(
 ) -> Model:
     """The model for ``data``: its rows that stay, and then any new ones."""
     old, n_new = model.search, len(data) - stays.sum()
-    per_row = counts[data.episodes] * factors * data.acted
-    held_out = np.append(model.held_out[stays], np.ones(n_new, bool))
-    folds = None if model.folds is None else np.append(model.folds[stays], np.full(n_new, -1))
-    encoder = (old.encoder if stays.all() else scrubbed(old.encoder, data)).spanning(data)
-    # The penalties scale with the rewards, and would carry the old ones into every value.
-    rescales = data.rewards is not None and (repaid or not stays.all() or not factors.all())
-
-    def corpus(
-        data: Dataset, rows: Ints | slice, labels: Ints, counts: Floats, step_weights: Floats | None
-    ) -> Model:
-        """Of some of the rows, which are ``data``."""
-        calibration, checks, config = model.calibration, held_out[rows], old.config
-        if retrain:
-            return fit_cohorts(fit_responses(data, config, progress), checks, counts, step_weights)
-        if isinstance(encoder, ResponseEncoder):
-            assert folds is not None
-            assert calibration.cohort_size is not None
-            responses = Responses(data, encoder, folds[rows], config)
-            search = responses.cohorts(per_row[rows], calibration.cohort_size, labels)
-            found = responses.calibration(search, calibration.cohort_size)
-            calibration = replace(calibration, noise=found.noise, return_scale=found.return_scale)
-            return responses.model(search, calibration, model.epsilon, checks, counts, step_weights)
-        encoded = EncodedRows(data, encoder, config)
-        calibration = rescaled(calibration, encoded, checks) if rescales else calibration
-        search = encoded.regrouped(per_row[rows], calibration.pool_radius, labels)
-        new = Model(search, calibration, model.epsilon, checks, counts, None)
-        return valued(replace(new, step_weights=step_weights), progress)
-
-    if retrain:
+    revision = Revision(
+        data=data,
+        encoder=(old.encoder if stays.all() else scrubbed(old.encoder, data)).spanning(data),
+        origins=np.append(np.flatnonzero(stays), np.full(n_new, -1)),
+        labels=np.empty(0, np.int64),
+        held_out=np.append(model.held_out[stays], np.ones(n_new, bool)),
+        folds=None if model.folds is None else np.append(model.folds[stays], np.full(n_new, -1)),
+        episode_weights=counts,
+        step_weights=None if (factors == 1).all() else factors,
+        rescales=data.rewards is not None and (repaid or not stays.all() or not factors.all()),
+        retrains=retrain,
+    )
+    if retrain and model.folds is not None:
         check_log(data, old.config)
-    step_weights = None if (factors == 1).all() else factors
-    if len(data) <= old.config.max_cases:
-        # Rows that were pooled only for lack of room are pooled afresh.
-        moves = np.where(stays & (len(old.data) <= old.config.max_cases), stays.cumsum() - 1, -1)
-        labels = np.where(per_row > 0, _labels(old.cases, moves, len(data)), -1)
-        return corpus(data, slice(None), labels, counts, step_weights)
-    sample, rows = large_logs.sample_of(data, np.zeros(len(data), bool), old.config)
-    guide = corpus(sample, rows, np.full(len(rows), -1), np.ones(sample.n_episodes), per_row[rows])
-    folds = large_logs.folds_of(guide, rows, len(data)) if retrain else folds
-    return large_logs.taken_in(guide, data, held_out, folds, counts, step_weights, progress)
+    if len(data) > old.config.max_cases:
+        return large_logs.revised(model, revision, progress)
+    # Rows that were pooled only for lack of room are pooled afresh.
+    moves = np.where(stays & (len(old.data) <= old.config.max_cases), stays.cumsum() - 1, -1)
+    labels = np.where(revision.counts > 0, _labels(old.cases, moves, len(data)), -1)
+    return model.revised(replace(revision, labels=labels), progress)
 
 
 def _loses_labels(before: Dataset, after: Dataset) -> bool:

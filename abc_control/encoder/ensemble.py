@@ -1,4 +1,4 @@
-"""Train an ensemble of small networks as one, each member outside its own fold of the rows."""
+"""Small networks that run as one, and their training, each member outside its own fold of rows."""
 
 import math
 from collections.abc import Callable
@@ -12,9 +12,10 @@ from torch.nn import functional
 from abc_control.common.progress import report_loss
 from abc_control.encoder.networks import RareLabels
 from abc_control.encoder.practice import LOG_SPREADS, N_COMPONENTS
-from abc_control.encoder.response import N_MEMBERS
+from abc_control.encoder.scaler import Scaler
 from abc_control.encoder.torch_tools import Adam
 from abc_control.solvers.arrays import Floats, Ints
+from abc_control.solvers.perceptrons import N_MEMBERS
 
 HIDDEN = 32
 _BATCH = 256
@@ -27,7 +28,7 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 """Maps (n_members, n, n_outputs) outputs and (n_members, n, ...) targets to each row's loss."""
 
 
-def _squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
+def squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
     """A target is a number, and then the factors with which the outputs should sum to it."""
     return ((outputs * targets[..., 1:]).sum(2) - targets[..., 0]) ** 2
 
@@ -38,54 +39,112 @@ def cross_entropy(outputs: Tensor, codes: Tensor) -> Tensor:
 
 def mixture_deviance(outputs: Tensor, targets: Tensor) -> Tensor:
     """Minus the log likelihood of a mixture of normals, as ``ContinuousPractice`` reads it."""
-    width = targets.shape[2]
-    logits, means, spreads = outputs.unflatten(2, (N_COMPONENTS, -1)).split([1, width, width], 3)
-    spreads = spreads.clamp(*LOG_SPREADS)
+    logits, means, spreads = mixture_of(outputs)
     logs = -(0.5 * ((targets[:, :, None] - means) / spreads.exp()) ** 2 + spreads).sum(3)
     return -(logits[..., 0].log_softmax(2) + logs).logsumexp(2)
 
 
+def mixture_of(outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """(n_members, n, n_components, ...) each component's logit, means and log spreads."""
+    width = outputs.shape[2] // N_COMPONENTS // 2
+    logits, means, spreads = outputs.unflatten(2, (N_COMPONENTS, -1)).split([1, width, width], 3)
+    return logits, means, spreads.clamp(*LOG_SPREADS)
+
+
 class _Layer(nn.Module):
     def __init__(
-        self, generator: torch.Generator, n_inputs: int, n_outputs: int, size: float = 1.0
+        self,
+        generator: torch.Generator,
+        n_members: int,
+        n_inputs: int,
+        n_outputs: int,
+        size: float = 1.0,
     ) -> None:
         super().__init__()
         bound = size / math.sqrt(n_inputs)
         self.weight = nn.Parameter(
-            torch.empty(N_MEMBERS, n_inputs, n_outputs).uniform_(-bound, bound, generator=generator)
+            torch.empty(n_members, n_inputs, n_outputs).uniform_(-bound, bound, generator=generator)
         )
-        self.bias = nn.Parameter(torch.zeros(N_MEMBERS, 1, n_outputs))
+        self.bias = nn.Parameter(torch.zeros(n_members, 1, n_outputs))
 
     def forward(self, inputs: Tensor) -> Tensor:
         return torch.baddbmm(self.bias, inputs, self.weight)
 
 
 class Ensemble(nn.Module):
-    """``ResponseEncoder`` computes the same without torch.
+    """Two hidden layers and a linear skip path. ``Perceptrons`` computes the same without torch.
 
     Args:
-        inputs: (n_rows, n_inputs).
-        folds: (n_rows,) from 0 to ``N_MEMBERS`` - 1. At least two are in use.
-        lasso: (n_inputs,) the penalty on the size of all the weights that leave each input.
+        scaler: The inputs begin with its observation, whose rare labels get weights of their own.
+        rare_size: That of the flag which such a label stands in for.
     """
 
     def __init__(
         self,
+        n_inputs: int,
+        n_outputs: int,
+        scaler: Scaler,
+        generator: torch.Generator,
+        hidden: int = HIDDEN,
+        n_members: int = N_MEMBERS,
+        rare_size: float = 1.0,
+    ) -> None:
+        super().__init__()
+        layer = partial(_Layer, generator, n_members)
+        self.first, self.second = layer(n_inputs, hidden), layer(hidden, hidden)
+        self.last, self.skip = layer(hidden, n_outputs, 0.1), layer(n_inputs, n_outputs, 0.01)
+        rare = RareLabels(*scaler.rare, n_members, hidden + n_outputs, rare_size)
+        self.rare = rare if rare.numbering.numel() else None
+        self.to(torch.float32)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Map (n_members, n, n_inputs) to (n_members, n, n_outputs)."""
+        first, skipped = self.first(inputs), self.skip(inputs)
+        if self.rare is not None:
+            own = self.rare(inputs).split([first.shape[2], skipped.shape[2]], 2)
+            first, skipped = first + own[0], skipped + own[1]
+        return self.last(functional.silu(self.second(functional.silu(first)))) + skipped
+
+    def weights(self, name: str, scale: float = 1.0, offset: float = 0.0) -> dict[str, Floats]:
+        """The parameters of a network whose outputs are ``offset`` + ``scale`` × this one's."""
+        arrays = {key: value.cpu().double().numpy() for key, value in self.state_dict().items()}
+        if self.rare is not None:
+            own, hidden = self.rare.size * arrays.pop("rare.weight"), self.first.bias.shape[2]
+            arrays["first.rare"], arrays["skip.rare"] = np.dsplit(own, [hidden])
+        for key in arrays:
+            if key.startswith(("last", "skip")):
+                arrays[key] = arrays[key] * scale
+        arrays["skip.bias"] += offset
+        return {f"{name}.{key}": value for key, value in arrays.items()}
+
+    def relevance(self) -> Floats:
+        """(n_inputs,) how much the members use each input."""
+        return self.input_norms().detach().mean(0).cpu().double().numpy()
+
+    def input_norms(self) -> Tensor:
+        """(n_members, n_inputs) the size of all the weights that leave each input."""
+        return torch.cat([self.first.weight, self.skip.weight], 2).norm(dim=2)
+
+
+class CrossFitting:
+    """Trains an ensemble on fixed inputs, towards targets that may change between calls.
+
+    Args:
+        inputs: (n_rows, n_inputs).
+        folds: (n_rows,) from 0 to ``N_MEMBERS`` - 1. At least two are in use.
+        lasso: (n_inputs,) the penalty on each input's norm.
+    """
+
+    def __init__(
+        self,
+        network: Ensemble,
         inputs: Floats,
         folds: Ints,
-        n_outputs: int,
         lasso: Floats,
-        rare: RareLabels,
         device: torch.device,
         generator: torch.Generator,
     ) -> None:
-        super().__init__()
-        n_inputs, layer = inputs.shape[1], partial(_Layer, generator)
-        self.first, self.second = layer(n_inputs, HIDDEN), layer(HIDDEN, HIDDEN)
-        self.last, self.skip = layer(HIDDEN, n_outputs, 0.1), layer(n_inputs, n_outputs, 0.01)
-        self.rare = rare if rare.numbering.numel() else None
-        self.to(device, torch.float32)
-        self._device = device
+        self.network, self._device = network.to(device), device
         self._inputs, self._lasso = self._tensor(inputs), self._tensor(lasso)
         self._rng = np.random.default_rng(int(torch.randint(2**31, (), generator=generator)))
         self._training = [np.flatnonzero(folds != member) for member in range(N_MEMBERS)]
@@ -95,76 +154,57 @@ class Ensemble(nn.Module):
         checked = [np.resize(self._rng.permutation(rows), size) for rows in checked]
         self._checked = torch.from_numpy(np.stack(checked)).to(device)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        first, skipped = self.first(inputs), self.skip(inputs)
-        if self.rare is not None:
-            own = self.rare(inputs)
-            first, skipped = first + own[..., :HIDDEN], skipped + own[..., HIDDEN:]
-        return self.last(functional.silu(self.second(functional.silu(first)))) + skipped
-
     def regress(self, stage: str, numbers: Floats, factors: Floats, n_updates: int) -> None:
         """:meth:`fit` each member's numbers, by its outputs times the (n_rows, ...) factors."""
-        shared = np.broadcast_to(factors, (N_MEMBERS, *factors.shape))
+        shared = np.broadcast_to(factors, (len(numbers), *factors.shape))
         self.fit(
-            stage, np.concatenate([numbers[..., None], shared], axis=2), _squared_error, n_updates
+            stage, np.concatenate([numbers[..., None], shared], axis=2), squared_error, n_updates
         )
 
-    def fit(self, stage: str, targets: Floats, loss: Loss, n_updates: int) -> None:
+    def fit(
+        self,
+        stage: str,
+        targets: Floats,
+        loss: Loss,
+        n_updates: int,
+        between_checks: int = _BETWEEN_CHECKS,
+    ) -> None:
         """Carry on training, and keep the parameters that do best on the members' own folds.
 
         Args:
             targets: (n_members, n_rows, ...), or (1, n_rows, ...) for all.
         """
-        wanted = self._tensor(targets).flatten(0, 1)
+        network, wanted = self.network, self._tensor(targets).flatten(0, 1)
         offsets = targets.shape[1] * torch.arange(len(targets), device=self._device)[:, None]
 
         def losses(rows: Tensor) -> Tensor:
             inputs = functional.embedding(rows, self._inputs)  # ten times as quick as indexing
-            return loss(self(inputs), functional.embedding(rows + offsets, wanted)).mean(1)
+            return loss(network(inputs), functional.embedding(rows + offsets, wanted)).mean(1)
 
-        optimiser = Adam(self)
+        optimiser = Adam(network)
         least = torch.full((N_MEMBERS,), math.inf, device=self._device)
-        best, stale = {name: value.clone() for name, value in self.state_dict().items()}, 0
-        for start in range(0, n_updates, _BETWEEN_CHECKS):
-            updates = range(start, min(start + _BETWEEN_CHECKS, n_updates))
+        best, stale = {name: value.clone() for name, value in network.state_dict().items()}, 0
+        for start in range(0, n_updates, between_checks):
+            updates = range(start, min(start + between_checks, n_updates))
             drawn = [self._rng.choice(rows, (len(updates), _BATCH)) for rows in self._training]
             batches = torch.from_numpy(np.stack(drawn, 1)).to(self._device)
             for update, rows in zip(updates, batches, strict=True):
                 decay = (1 + math.cos(math.pi * update / n_updates)) / 2
                 latest = losses(rows)
-                penalised = latest.sum() + self._input_norms().sum(0) @ self._lasso
-                if self.rare is not None:
-                    penalised = penalised + self._lasso[0] * self.rare.norm()
+                penalised = latest.sum() + network.input_norms().sum(0) @ self._lasso
+                if network.rare is not None:
+                    penalised = penalised + self._lasso[0] * network.rare.norm()
                 optimiser.step(penalised, _LEARNING_RATE * (0.05 + 0.95 * decay))
             with torch.no_grad():
                 now = losses(self._checked)
             report_loss(stage, updates.stop, latest.mean().item(), now.mean().item())
             better = now < least
             least, stale = torch.fmin(least, now), 0 if better.any() else stale + 1
-            for name, value in self.state_dict().items():
+            for name, value in network.state_dict().items():
                 best[name][better] = value[better]
             if stale >= _PATIENCE:
                 break
-        self.load_state_dict(best)
-
-    def weights(self, name: str, scale: float = 1.0, offset: float = 0.0) -> dict[str, Floats]:
-        """The parameters of a network whose outputs are ``offset`` + ``scale`` × this one's."""
-        arrays = {key: value.cpu().double().numpy() for key, value in self.state_dict().items()}
-        if self.rare is not None:
-            own = self.rare.size * arrays.pop("rare.weight")
-            arrays["first.rare"], arrays["skip.rare"] = np.dsplit(own, [HIDDEN])
-        for key in arrays:
-            if key.startswith(("last", "skip")):
-                arrays[key] = arrays[key] * scale
-        arrays["skip.bias"] += offset
-        return {f"{name}.{key}": value for key, value in arrays.items()}
-
-    def relevance(self) -> Floats:
-        """(n_inputs,) how much the members use each input."""
-        return self._input_norms().detach().mean(0).cpu().double().numpy()
-
-    def _input_norms(self) -> Tensor:
-        return torch.cat([self.first.weight, self.skip.weight], 2).norm(dim=2)
+        network.load_state_dict(best)
 
     def _tensor(self, array: Floats) -> Tensor:
         return torch.from_numpy(array.astype(np.float32, copy=False)).to(self._device)

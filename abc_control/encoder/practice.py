@@ -1,11 +1,13 @@
 """Usual practice at some histories, as a network's members predict it."""
 
+from abc import ABC, abstractmethod
 from functools import cache, cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from abc_control.encoder.scaler import Scaler
-from abc_control.solvers.arrays import Floats, Ints
+from abc_control.solvers.arrays import Bools, Floats, Ints
 
 N_COMPONENTS = 3
 LOG_SPREADS = -4.0, 2.0
@@ -17,19 +19,45 @@ _BLUR = 0.25  # standard deviations of the log; a narrow peak is the mode only i
 _SNAP = 0.1  # standard deviations of the log
 
 
-class DiscretePractice:
-    """Probabilities of the actions, from (n_members, n, n_actions) logits.
+class LearnedPractice(ABC):
+    """A ``method.practice.Practice``, which describes the methods.
 
     Attributes:
-        mean: (n, n_actions) the mean action, as the scaler's inputs.
-        usual: (n, 1) the likeliest stored action.
+        mean: (n, n_action_inputs) the mean action, as the scaler's inputs.
     """
+
+    narrow: ClassVar[bool] = True
+    mean: Floats
+
+    @property
+    @abstractmethod
+    def usual(self) -> Floats: ...
+
+    @abstractmethod
+    def candidates(self, n: int) -> tuple[Ints, Floats]: ...
+
+    @abstractmethod
+    def likelihoods(self, owners: Ints, actions: Floats) -> Floats: ...
+
+    def plausible(self, owners: Ints, actions: Floats) -> Bools:
+        return self.likelihoods(owners, actions) >= PLAUSIBLE
+
+    def counts(self, owners: Ints, actions: Floats) -> Floats:
+        return np.ones(len(owners))
+
+
+class DiscretePractice(LearnedPractice):
+    """Probabilities of the actions, from (n_members, n, n_actions) logits."""
 
     def __init__(self, logits: Floats, scaler: Scaler) -> None:
         logits = np.add.reduce(logits) / len(logits)
         self._odds = np.exp(logits - np.maximum.reduce(logits, 1, keepdims=True))
         self.mean = self._odds / np.add.reduce(self._odds, 1, keepdims=True) - scaler.action_mean
-        self.usual = logits.argmax(axis=1, keepdims=True).astype(float)
+        self._usual = logits.argmax(axis=1, keepdims=True).astype(float)
+
+    @property
+    def usual(self) -> Floats:
+        return self._usual
 
     def candidates(self, n: int) -> tuple[Ints, Floats]:
         """Every action at every history, however many ``n`` asks for."""
@@ -41,12 +69,11 @@ class DiscretePractice:
         return self.likelihoods(np.arange(len(actions)), actions) / self._odds.sum(axis=1)
 
     def likelihoods(self, owners: Ints, actions: Floats) -> Floats:
-        """How likely each action is at its history, as a share of the usual one."""
         return self._odds[owners, actions[:, 0].astype(np.int64)]
 
 
-class ContinuousPractice:
-    """A mixture of normals, with the methods of :class:`DiscretePractice`.
+class ContinuousPractice(LearnedPractice):
+    """A mixture of normals.
 
     One normal would not do. Where most get no dose and the rest a large one, its mean is a dose
     that nobody gives.
@@ -111,10 +138,7 @@ class ContinuousPractice:
         return np.where(gaps.min(axis=1) <= _SNAP * scale, closest, actions)
 
 
-Practice = DiscretePractice | ContinuousPractice
-
-
-def practice_of(outputs: Floats, scaler: Scaler, weights: dict[str, Floats]) -> Practice:
+def practice_of(outputs: Floats, scaler: Scaler, weights: dict[str, Floats]) -> LearnedPractice:
     if scaler.schema.action.discrete:
         return DiscretePractice(outputs, scaler)
     return ContinuousPractice(outputs, scaler, weights["bounds"], weights["atoms"])

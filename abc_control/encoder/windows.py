@@ -109,6 +109,14 @@ def longest_history(data: Dataset, flags: Ints | None) -> int:
     return 4 if step_width(data, flags) <= _WIDE else 1
 
 
+def last_step_of(data: Dataset) -> int:
+    """The latest step at which an episode really ended.
+
+    Without the step number as an input, a follow-up of fixed length would look like a hazard.
+    """
+    return int(np.diff(data.starts)[data.terminal].max(initial=1)) - 1
+
+
 def with_actions(scaler: Scaler, windows: Floats, actions: Floats) -> Floats:
     """Write (n, width) stored actions into ``windows`` as their candidates, and return them."""
     windows[:, 0, len(scaler.sources) : -1] = scaler.actions(actions)

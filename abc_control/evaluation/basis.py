@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from abc_control.beliefs.cohorts.encoder import CohortEncoder
 from abc_control.encoder.model import Encoder
 from abc_control.encoder.practice import DiscretePractice
-from abc_control.encoder.response import ResponseEncoder
 from abc_control.evaluation.steps import Steps
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
@@ -110,7 +110,7 @@ class Basis:
         situation, alike = [encoder.beliefs(windows)[owners]], list[Floats]()
         hidden = maps.leading("hidden", encoder.hidden(windows, owners, actions), 112)
         parts = [np.full((len(owners), 1), 10.0), 4 * maps.unit("hidden", hidden)]
-        if isinstance(encoder, ResponseEncoder):
+        if isinstance(encoder, CohortEncoder):
             practice, expected = encoder.practice(windows), encoder.expected(windows)[owners, None]
             situation += [expected, maps.leading("usual", practice.mean)[owners]]
             alike.append(0.5 * maps.unit("expected", expected))

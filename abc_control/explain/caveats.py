@@ -37,8 +37,7 @@ def describe_left_out(decision: Recommendation) -> str | None:
     rule = "none of its rows is cited as a case"
     if data.n_episodes == 1:
         rule = "no step is cited as a case for itself"
-    backed_up = model.belief == "dynamics" and model.search.config.values != "logged"
-    reach = ", and the cases' values can draw on them" * (backed_up and model.objective.rewarded)
+    reach = ", and the cases' values can draw on them" * model.backs_up
     return (
         f"This is {show(data.schema.episode or 'episode')} {show(decision.left_out)} of the "
         f"model's own log, so {rule}. The fit still saw its rows{reach}."

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from abc_control.beliefs.dynamics.valuing import Lookahead, continuations
 from abc_control.corpus.log import EpisodeId
 from abc_control.method.model import Model
 from abc_control.method.results import Recommendation
 from abc_control.method.rows import Row
-from abc_control.method.valuing import Lookahead, continuations
 from abc_control.solvers.arrays import Floats, Ints
 
 _DEPTH = 8

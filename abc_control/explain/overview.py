@@ -65,11 +65,11 @@ def describe_model(model: Model) -> str:
     if search.config.quantile is not None:
         threshold = f"the {search.config.quantile:.0%} of candidates with the least residual"
     steps, n_cases = counted(search.encoder.history, "step"), len(search.cases)
-    belief = f"dynamics belief: {counted(n_cases, 'case')}; the {search.encoder.kind} encoder sees"
-    if search.response is not None:
+    cases = f"{counted(n_cases, 'case')}; the {search.encoder.kind} encoder sees"
+    if search.cases.radii is not None:
         size = counted(round(float(np.median(np.diff(search.cases.bounds)))), "step")
-        belief = f"response belief: {counted(n_cases, 'cohort')} of about {size}; it sees"
-    lines = [f"Model     {belief} {steps}"]
+        cases = f"{counted(n_cases, 'cohort')} of about {size}; it sees"
+    lines = [f"Model     {model.belief} belief: {cases} {steps}"]
     if errors := model.calibration.errors:
         lines.append(
             f"          held-out error {errors[0]:.2f} by single rows, {errors[1]:.2f} by cohorts"

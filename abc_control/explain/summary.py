@@ -17,7 +17,7 @@ from abc_control.solvers.arrays import Floats, Ints
 EARLIER_ACTIONS = "earlier actions"
 _MOST_DECIDED = 1000
 _MOST_ROWS, _LEAST_ROWS = 500, 50  # that are shuffled
-_BUDGET = 40_000  # hulls, over all features; the networks can afford many more
+_BUDGET = 40_000  # values, over all features
 _MOST_OPTIONS = 4  # for each row
 _LEAST_SHARE = 0.05
 _LEAST_VARIANCE = 0.01  # of the returns, that a predictor must account for
@@ -97,30 +97,23 @@ def _importances(model: Model, batches: list[Batch]) -> tuple[dict[str, float], 
     search, scaler = model.search, model.search.encoder.scaler
     names = [feature.name for feature in search.data.schema.features] + [EARLIER_ACTIONS]
     windows, skip = (np.concatenate([getattr(b, n) for b in batches]) for n in ("windows", "skip"))
-    budget = _BUDGET * (1 if search.response is None else 10) // (len(names) * _MOST_OPTIONS)
+    budget = _BUDGET // (len(names) * _MOST_OPTIONS)
     rng = np.random.default_rng(search.config.seed)
     some = rng.permutation(len(windows))[: np.clip(budget, _LEAST_ROWS, _MOST_ROWS)]
     windows, skip = windows[some], skip[some]
     owners, actions = _options(Batch(model, windows, skip, np.zeros(len(some), bool)))
     firsts = np.flatnonzero(np.diff(owners, prepend=-1))
 
-    def values(seen: Floats) -> Floats:
-        if search.response is not None:  # smoother than the cohorts, which follow them
-            advantages = search.response.advantages(seen, owners, actions).mean(axis=0)
-            return search.response.expected(seen)[owners] + advantages
-        assert model.value_sums is not None
-        weighed = search.weigh(seen, skip, owners, actions, model.n_neighbors)
-        return search.cases.blend(weighed.hull, weighed.skip, model.value_sums)
-
     if len(owners) == 0:
         return {}, {}
-    actual, n_seen = values(windows), len(scaler.sources)
+    actual, n_seen = model.estimates(windows, skip, owners, actions), len(scaler.sources)
     best, moves, regrets = np.maximum.reduceat(actual, firsts), [], []
     for j in range(len(names)):
         entries = np.zeros(windows.shape[1:], bool)
         entries[:, :n_seen] = scaler.sources == j
         entries[1:, n_seen:-2] = names[j] is EARLIER_ACTIONS
-        shuffled = values(np.where(entries, windows[rng.permutation(len(windows))], windows))
+        mixed = np.where(entries, windows[rng.permutation(len(windows))], windows)
+        shuffled = model.estimates(mixed, skip, owners, actions)
         moves.append(np.mean((shuffled - actual) ** 2) / 2)
         regrets.append(np.mean(best - actual[np.lexsort((-shuffled, owners))[firsts]]))
     stake = np.mean(best - np.minimum.reduceat(actual, firsts))

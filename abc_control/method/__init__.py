@@ -1,1 +1,1 @@
-"""The method: propose actions, blend cases, choose, and fit all of that to a log."""
+"""What every belief shares: propose actions, blend cases, and choose."""

@@ -15,14 +15,16 @@ FALLBACK, FAVOURED, USUAL, SUPPORTED, UNSUPPORTED, FORBIDDEN = range(6)
 def score(
     owners: Ints,
     residuals: Floats,
-    appraisal: Floats,
+    blends: Floats,
+    uncertainties: Floats,
+    errors: Floats,
+    doubts: Floats,
     expected: Floats,
     precedents: Floats,
     usual: Ints,
     residual_cost: float,
     evidence_cost: float,
     margin: float,
-    doubts: int,
     scale: float,
     figures: Floats,
     favoured: Bools,
@@ -32,14 +34,14 @@ def score(
     Args:
         expected: (n_histories,).
         usual: (n_options,) the option that each is compared with; or empty.
-        margin, doubts: A departure must win by so many of that row of the ``appraisal``.
+        margin: A departure must win by so many of its ``doubts``.
     """
     short_loops()
     for i in range(len(owners)):
         found = residuals[i] < np.inf
-        value = expected[owners[i]] + appraisal[0, i] if found else np.nan
+        value = expected[owners[i]] + blends[i] if found else np.nan
         for_residual = residual_cost * residuals[i] if found else 0.0
-        for_evidence = evidence_cost * appraisal[1, i] / np.sqrt(precedents[i])
+        for_evidence = evidence_cost * uncertainties[i] / np.sqrt(precedents[i])
         figures[0, i], figures[1, i] = (
             value,
             value - for_residual - for_evidence if found else -np.inf,
@@ -47,8 +49,8 @@ def score(
         figures[2, i], figures[3, i] = for_residual, for_evidence
         figures[4, i], figures[5, i], favoured[i] = np.nan, np.nan, False
     for i in range(len(usual)):
-        figures[4, i], figures[5, i] = figures[0, i] - figures[0, usual[i]], appraisal[2, i]
-        needed = margin * appraisal[doubts, i] + _TIE * (abs(figures[0, i]) + scale)
+        figures[4, i], figures[5, i] = figures[0, i] - figures[0, usual[i]], errors[i]
+        needed = margin * doubts[i] + _TIE * (abs(figures[0, i]) + scale)
         favoured[i] = (figures[4, i] > needed) & (figures[1, i] > figures[1, usual[i]])
 
 

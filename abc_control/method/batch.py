@@ -15,7 +15,6 @@ from abc_control.method.candidates import Proposal, propose
 from abc_control.method.choosing import Ranking, rank, score, threshold
 from abc_control.method.estimate import Z
 from abc_control.method.model import Model
-from abc_control.method.precedents import Precedents
 from abc_control.method.rollouts import Actor, Histories
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.threads import in_threads
@@ -85,10 +84,8 @@ class Batch:
     ) -> None:
         self.model, self.windows, self.skip, self.strange = model.intact(), windows, skip, strange
         self.proposal = proposal = proposal or propose(model, windows, skip, feasible)
-        search, options, beliefs = model.search, (proposal.owners, proposal.actions), None
-        if search.response is not None and not isinstance(proposal.practice, Precedents):
-            beliefs = search.response.beliefs_with(windows, *options, None, proposal.practice)
-        self.weighed = search.weigh(windows, skip, *options, model.n_neighbors, beliefs)
+        options = proposal.owners, proposal.actions
+        self.weighed = model.weigh(windows, skip, *options, proposal.practice)
         self.scored = score(proposal, self.weighed, windows)
 
     def rank(self, epsilon: float | None = None, quantile: float | None = None) -> Ranking:

@@ -11,10 +11,10 @@ from abc_control.common.errors import InputError
 from abc_control.common.messages import quoted
 from abc_control.corpus.actions import Allowed
 from abc_control.corpus.feasible import Feasible
-from abc_control.encoder.practice import PLAUSIBLE, Practice
 from abc_control.method.fallback import fallback_actions
 from abc_control.method.model import Model
-from abc_control.method.precedents import Precedents, uniform_candidates
+from abc_control.method.practice import Practice
+from abc_control.method.search import uniform_candidates
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.orderings import distinct
 
@@ -42,7 +42,7 @@ class Proposal:
     actions: Floats
     allowed: Bools
     usual: Ints | None
-    practice: Practice | Precedents
+    practice: Practice
     feasible: Feasible | None = None
     stuck: Bools | None = None
     fallback: Ints | None = None
@@ -51,18 +51,12 @@ class Proposal:
     @cached_property
     def plausible(self) -> Bools:
         """(n_options,) False where the log almost never does that in such a history."""
-        if isinstance(self.practice, Precedents) and not (
-            self.model.defers and self.model.search.data.schema.action.discrete
-        ):
-            return np.ones(len(self.owners), bool)
-        return self.practice.likelihoods(self.owners, self.actions) >= PLAUSIBLE
+        return self.practice.plausible(self.owners, self.actions)
 
     @cached_property
     def precedents(self) -> Floats:
         """(n_options,) how many similar histories took a like action; 1 where that is not asked."""
-        if isinstance(self.practice, Precedents) and self.model.search.action_width:
-            return self.practice.counts(self.owners, self.actions)
-        return np.ones(len(self.owners))
+        return self.practice.counts(self.owners, self.actions)
 
     def refuse_if_stuck(self, episode: object, step: int) -> None:
         if self.feasible is not None and self.stuck is not None and self.stuck.any():
@@ -93,8 +87,7 @@ def propose(
     Usual practice is then the nearest action that they allow. A mask needs a single window.
     """
     search, n, each = model.search, model.search.n_candidates, np.arange(len(windows))
-    response, discrete = search.response, search.data.schema.action.discrete
-    practice = Precedents(search, windows, skip) if response is None else response.practice(windows)
+    practice, discrete = model.practice(windows, skip), search.data.schema.action.discrete
 
     def within(owners: Ints, actions: Floats) -> tuple[Ints, Floats]:
         if feasible is None:
@@ -117,7 +110,7 @@ def propose(
         size = n
         while mask.sum() < n and not mask.all() and size < _MOST_VETTED:
             size *= 4  # the mask took too many; look further
-            if response is None:
+            if not practice.narrow:
                 owners, actions = drawn(size)
             else:
                 further = within(*uniform_candidates(search, windows, size))[1]

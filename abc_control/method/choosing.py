@@ -18,7 +18,7 @@ class Scored:
     """What each candidate is worth, at any threshold.
 
     Attributes:
-        expected: (n_histories,) with the response belief, the return that each expects; else 0.
+        expected: (n_histories,) what each adds to the values of its cases.
         values: NaN without rewards, or without cases.
         advantages: Its value less that of usual practice; NaN if either is unknown.
         errors: The standard errors of those.
@@ -72,8 +72,7 @@ def threshold(
 
 def score(proposal: Proposal, weighed: Weighed, windows: Floats) -> Scored:
     model, hull, skip = proposal.model, weighed.hull, weighed.skip
-    search, n, response = model.search, len(skip), model.search.response
-    expected = np.zeros(len(windows)) if response is None else response.expected(windows)
+    search, n, expected = model.search, len(skip), model.expected_at(windows)
     if model.moments is None:
         scores, unknown, none = 0.0 - hull.residuals, np.full(n, np.nan), np.zeros(n)
         if search.objective.votes:
@@ -83,14 +82,11 @@ def score(proposal: Proposal, weighed: Weighed, windows: Floats) -> Scored:
     sums, calibration = model.moments, model.calibration
     appraisal = search.cases.appraise(hull, skip, *sums, usual, calibration.noise)
     margin = np.inf if model.sees_no_effect else search.config.evidence_penalty / 2
-    # The error of single rows is mostly that of their history's value, which candidates share. As
-    # a margin it would block every small correction, so only scatter counts.
-    doubts = 3 if response is None else 2
     figures, favoured = np.empty((6, n)), np.empty(n, bool)
     _choice_kernel.score(
-        weighed.owners, hull.residuals, appraisal, expected, proposal.precedents, usual,
-        float(model.residual_cost), float(model.evidence_cost), margin, doubts,
-        float(calibration.return_scale), figures, favoured,
+        weighed.owners, hull.residuals, appraisal.blends, appraisal.uncertainties, appraisal.errors,
+        model.doubts(appraisal), expected, proposal.precedents, usual, float(model.residual_cost),
+        float(model.evidence_cost), margin, float(calibration.return_scale), figures, favoured,
     )  # fmt: skip
     values, scores, for_residual, for_evidence, advantages, errors = figures
     return Scored(

@@ -19,10 +19,9 @@ from abc_control.corpus.cases import TOLERANCE, Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import stretches
 from abc_control.corpus.objectives import action_groups
-from abc_control.encoder.returns import Returns
 from abc_control.method.model import Model
+from abc_control.method.revision import Revision, row_counts
 from abc_control.method.search import Search
-from abc_control.method.valuing import guided_values
 from abc_control.solvers.arrays import Bools, Floats, Ints, spans
 from abc_control.solvers.neighbors import cover
 from abc_control.solvers.threads import in_threads
@@ -70,6 +69,25 @@ def folds_of(guide: Model, sampled: Ints, n_rows: int) -> Ints | None:
     return folds
 
 
+def revised(model: Model, revision: Revision, progress: Progress) -> Model:
+    """After an edit, by revising the model for a new sample."""
+    data, held_out, folds = revision.data, revision.held_out, revision.folds
+    sample, rows = sample_of(data, np.zeros(len(data), bool), model.search.config)
+    part = replace(
+        revision,
+        data=sample,
+        origins=revision.origins[rows],
+        labels=np.full(len(rows), -1),
+        held_out=held_out[rows],
+        folds=None if folds is None else folds[rows],
+        episode_weights=np.ones(sample.n_episodes),
+        step_weights=revision.counts[rows],
+    )
+    guide, weights = model.revised(part, progress), revision.episode_weights
+    folds = folds_of(guide, rows, len(data)) if revision.retrains else folds
+    return taken_in(guide, data, held_out, folds, weights, revision.step_weights, progress)
+
+
 def taken_in(
     guide: Model,
     data: Dataset,
@@ -81,19 +99,12 @@ def taken_in(
     client: Client | None = None,
 ) -> Model:
     """The model of the whole log, from the ``guide`` that was fitted on a sample of it."""
-    config, expected = guide.search.config, None
-    if (response := guide.search.response) is not None:
-        returns = Returns(response, data, config.discount, config.limits)
-        expected = returns.expected(folds)
-        values: Floats | None = returns.improved(config.trace_decay) - expected
-        del returns
-    else:
-        values = guided_values(guide, data, progress, client)
-    counts = weights[data.episodes] * data.acted * (1 if step_weights is None else step_weights)
+    values, expected = guide.values_in(data, folds, progress, client)
+    counts = row_counts(data, weights, step_weights)
     cases = _Rows(guide, data, counts, folds).cases(progress, client)
-    search = Search(data, guide.search.encoder.spanning(data), cases, config)
+    search = Search(data, guide.search.encoder.spanning(data), cases, guide.search.config)
     figures = held_out, weights, values, expected, folds, step_weights
-    return Model(search, guide.calibration, guide.epsilon, *figures)
+    return type(guide)(search, guide.calibration, guide.epsilon, *figures)
 
 
 class _Rows:
@@ -101,6 +112,7 @@ class _Rows:
 
     def __init__(self, guide: Model, data: Dataset, counts: Floats, folds: Ints | None) -> None:
         self.search, self.data, self.counts, self.folds = guide.search, data, counts, folds
+        self.guide = guide
         self.radius = max(guide.calibration.pool_radius, TOLERANCE / 10)
         self.windows = guide.search.encoder.windows(data.observations, data.actions, data.steps)
 
@@ -139,11 +151,9 @@ class _Rows:
         """Their beliefs, and count × (belief, situation, the belief's squared length, 1)."""
         encoder, windows = self.search.encoder, self.windows.at(rows)
         beliefs = situations = encoder.beliefs(windows)
-        options = windows, np.arange(len(rows)), self.data.actions[rows]
-        if self.search.response is not None and self.folds is not None:
-            beliefs = self.search.response.beliefs_with(*options, self.folds[rows])
-        elif not self.search.objective.votes:
-            beliefs = encoder.beliefs_with(*options)
+        if not self.search.objective.votes:
+            folds = None if self.folds is None else self.folds[rows]
+            beliefs = self.guide.placed(windows, self.data.actions[rows], folds)
         terms = np.column_stack([beliefs, situations, np.sum(beliefs**2, 1), np.ones(len(rows))])
         return beliefs, terms * self.counts[rows, None]
 

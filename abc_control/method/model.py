@@ -1,24 +1,31 @@
-"""Everything that a fit learns. A model file holds this."""
+"""Everything that a fit learns, and the interface of the beliefs. A model file holds this."""
+
+from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from abc_control.common.progress import Loss
+from abc_control.common.progress import Loss, Progress
 from abc_control.config import Config
-from abc_control.corpus.cases import TOLERANCE
+from abc_control.corpus.cases import TOLERANCE, Appraisal
+from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.objectives import Objective
 from abc_control.corpus.recognition import Recogniser
-from abc_control.method.search import Search
+from abc_control.method.practice import Practice
+from abc_control.method.revision import Revision
+from abc_control.method.search import Search, Weighed
 from abc_control.method.votes import Votes
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
-_COST_PER_NOISE = 50.0
-_MOST_PENALTY = 5.0
+if TYPE_CHECKING:
+    from distributed import Client
+
 SURE_EFFECT = 3.0
 """The t statistic from which a log shows that its actions have an effect."""
 
@@ -61,25 +68,27 @@ def epsilon_of(config: Config, residuals: Floats) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    """A corpus that is ready to decide.
+class Model(ABC):
+    """A corpus that is ready to decide. Each belief is a subclass, in ``beliefs``.
 
     Attributes:
+        belief: Its name, as ``Config`` has it.
         search: The log, the encoder, the cases and the options.
         calibration: What held-out episodes showed.
         epsilon: The largest supported residual: the user's, or else the calibrated one.
         held_out: (n_rows,) the rows that an evaluation may use. A dynamics encoder was not trained
-            on them; the response networks are fitted again without them.
+            on them; cross-fitted networks are fitted again without them.
         episode_weights: (n_episodes,) how much each episode's rows count.
         values: (n_rows,) each row's value; None without rewards, and until they are computed.
-            With the response belief it is observed less expected, and a case's value is the
-            present's expected return plus its rows' mean.
-        expected: (n_rows,) with the response belief, the return that was expected of each row.
-        folds: (n_rows,) with it, the member of the networks that never saw the row; -1 for all.
+            A case's value is its rows' mean, plus the return that is expected of the present.
+        expected: (n_rows,) the return that was expected of each row; None if values are whole.
+        folds: (n_rows,) of cross-fitted networks, the member that never saw the row; -1 for all.
         step_weights: (n_rows,) a further factor on each row; None if all are 1.
         losses: Those of its training, with the ``LOSS_FIELDS``.
         check_file: If its arrays lie in a file, raises an InputError once that is overwritten.
     """
+
+    belief: ClassVar[str]
 
     search: Search
     calibration: Calibration
@@ -92,6 +101,79 @@ class Model:
     step_weights: Floats | None = None
     losses: tuple[Loss, ...] = ()
     check_file: Callable[[], None] | None = None
+
+    @classmethod
+    @abstractmethod
+    def fit(
+        cls,
+        data: Dataset,
+        held_out: Bools,
+        config: Config,
+        progress: Progress,
+        client: Client | None = None,
+    ) -> Model:
+        """Learn from a log of at most ``max_cases`` rows."""
+
+    @abstractmethod
+    def revised(self, revision: Revision, progress: Progress) -> Model:
+        """The model of an edited log of at most ``max_cases`` rows."""
+
+    @abstractmethod
+    def values_in(
+        self, data: Dataset, folds: Ints | None, progress: Progress, client: Client | None
+    ) -> tuple[Floats | None, Floats | None]:
+        """``values`` and ``expected`` for a larger log, of which its own is a sample."""
+
+    @abstractmethod
+    def effect(self) -> float:
+        """A t statistic of the log's evidence that actions have any effect."""
+
+    @abstractmethod
+    def practice(self, windows: Floats, skip: Ints) -> Practice:
+        """Usual practice and the candidates, without the rows in each (n, 2) ``skip``."""
+
+    @abstractmethod
+    def weigh(
+        self, windows: Floats, skip: Ints, owners: Ints, actions: Floats, practice: Practice
+    ) -> Weighed:
+        """Find the cases behind each candidate ``actions[i]`` of ``windows[owners[i]]``."""
+
+    @abstractmethod
+    def expected_at(self, windows: Floats) -> Floats:
+        """(n,) what each history adds to the values of all its cases."""
+
+    @abstractmethod
+    def estimates(self, windows: Floats, skip: Ints, owners: Ints, actions: Floats) -> Floats:
+        """Candidates' values, as smoothly as it can tell them. They only describe the model."""
+
+    @abstractmethod
+    def doubts(self, appraisal: Appraisal) -> Floats:
+        """The standard errors by which departures from usual practice must win."""
+
+    @property
+    @abstractmethod
+    def residual_cost(self) -> float:
+        """Score lost per unit of residual."""
+
+    @property
+    def backs_up(self) -> bool:
+        """Whether its rows' values are made of other episodes' values."""
+        return False
+
+    @property
+    def action_width(self) -> float:
+        """The configured one, or 0 where no decision counts precedents."""
+        return 0.0
+
+    def placed(self, windows: Floats, actions: Floats, folds: Ints | None) -> Floats:
+        """The beliefs of logged rows, which may be in these folds."""
+        return self.search.encoder.beliefs_with(windows, np.arange(len(windows)), actions)
+
+    def tested(self) -> Self:
+        """With the result of its test of effect, unless its options do not ask."""
+        asks = self.defers and self.search.config.evidence_penalty
+        found = self.effect() if asks else None
+        return replace(self, calibration=replace(self.calibration, effect=found))
 
     def intact(self) -> Self:
         if self.check_file is not None:
@@ -112,26 +194,10 @@ class Model:
         """How many nearest cases a decision's hull draws on."""
         return self.calibration.n_neighbors or self.search.config.n_neighbors
 
-    @cached_property
-    def residual_cost(self) -> float:
-        """Score lost per unit of residual. The worse that blends predict, the more it is."""
-        given, scale = self.search.config.residual_penalty, self.calibration.return_scale
-        if (radii := self.search.cases.radii) is not None:
-            # A stretch of one radius can miss this much of the networks' advantage.
-            scale = self.search.encoder.weights["advantage_scale"][0] * float(np.median(radii))
-            return float(scale if given is None else given * scale)
-        if given is not None:
-            return given * scale
-        return min(max(_COST_PER_NOISE * self.calibration.noise, scale), _MOST_PENALTY * scale)
-
     @property
     def evidence_cost(self) -> float:
         """Score lost by a candidate whose cases have one row each."""
         return self.search.config.evidence_penalty * self.calibration.noise
-
-    @property
-    def belief(self) -> str:
-        return "dynamics" if self.search.response is None else "response"
 
     @property
     def defers(self) -> bool:

@@ -140,7 +140,7 @@ class Case:
     @cached_property
     def _shown(self) -> tuple[Row, ...]:
         """A cohort is led by its nearest row. Pooled rows are led by the first, which they join."""
-        if self._model.search.response is not None:
+        if self._model.search.cases.radii is not None:
             return self.nearest
         return tuple(dict.fromkeys((*rows_at(self._data, self._indices[:1]), *self.nearest)))[
             :N_NEAREST

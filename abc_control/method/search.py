@@ -1,5 +1,6 @@
 """Find the cases behind candidate actions. Decisions and backups share this."""
 
+import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,7 +13,6 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.feasible import Constraints, Feasible
 from abc_control.corpus.objectives import Objective, action_groups
 from abc_control.encoder.model import Encoder
-from abc_control.encoder.response import ResponseEncoder
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.hull import Hull
 from abc_control.solvers.orderings import chains
@@ -108,11 +108,6 @@ class Search:
         """How many actions a decision weighs."""
         return self.data.schema.action.n_labels or self.config.n_candidates
 
-    @property
-    def response(self) -> ResponseEncoder | None:
-        """The encoder, if its belief is the response belief."""
-        return self.encoder if isinstance(self.encoder, ResponseEncoder) else None
-
     @cached_property
     def case_actions(self) -> Floats:
         """(n_cases, width) that of each one's first row."""
@@ -161,9 +156,10 @@ class Search:
         hull = self.cases.decompose(beliefs, groups, skip, n_neighbors, follows)
         return self.cases.widen(hull, self.config.distance_weight)
 
-    @property
-    def action_width(self) -> float:
-        """The configured one, or 0 where no decision counts precedents."""
-        valued = self.objective.rewarded and self.config.evidence_penalty > 0
-        counts = valued and self.data.schema.action.n_numbers and self.response is None
-        return self.config.action_width if counts else 0.0
+
+def uniform_candidates(search: Search, windows: Floats, n: int) -> tuple[Ints, Floats]:
+    """Samples of the logged range, fixed by the seed and the history."""
+    low, high = search.data.action_range
+    keys = (zlib.crc32(window.tobytes()) for window in windows.round(6).astype(np.float32) + 0)
+    samples = [np.random.default_rng([search.config.seed, k]).random((n, len(low))) for k in keys]
+    return np.repeat(np.arange(len(windows)), n), low + np.vstack(samples) * (high - low)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from abc_control.corpus.dataset import Dataset
-from abc_control.encoder.response import N_MEMBERS
 from abc_control.solvers.arrays import Bools, Ints
+from abc_control.solvers.perceptrons import N_MEMBERS
 
 _LEAST_EPISODES = 5  # with fewer, stretches of rows stand in for them
 _N_STRETCHES = 20
-_MOST_TRAINED = 60_000  # rows; the response networks' batches would hardly reach any more
+_MOST_TRAINED = 60_000  # rows; the networks' batches would hardly reach any more
 
 
 def hold_out(data: Dataset, share: float, rng: np.random.Generator) -> Bools:
@@ -19,7 +19,7 @@ def hold_out(data: Dataset, share: float, rng: np.random.Generator) -> Bools:
 
 
 def folds_of(data: Dataset, rng: np.random.Generator) -> Ints:
-    """(n_rows,) the response networks' folds; -1 for rows that a large log can spare."""
+    """(n_rows,) the folds of cross-fitted networks; -1 for rows that a large log can spare."""
     units = units_of(data)
     order = rng.permutation(_used(units, data))
     before = np.append(0, np.cumsum(np.bincount(units)[order])[:-1])

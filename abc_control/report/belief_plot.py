@@ -11,7 +11,7 @@ from abc_control.common.text import show, show_action
 from abc_control.corpus.columns import table_of
 from abc_control.corpus.readers.formats.sources import Source
 from abc_control.corpus.readers.roles.features import cells_of
-from abc_control.method.beliefs import beliefs_at
+from abc_control.method.embedding import beliefs_at
 from abc_control.method.results import Recommendation
 from abc_control.method.splits import sample_of
 

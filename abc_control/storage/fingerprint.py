@@ -31,8 +31,8 @@ def _digest(model: Model) -> str:
         [model.n_neighbors, config.n_candidates, config.quantile],
         [model.epsilon, model.residual_cost, model.evidence_cost],
     ]
-    if search.action_width:
-        plain.append(search.action_width)
+    if model.action_width:
+        plain.append(model.action_width)
     if config.usual_practice or config.distance_weight:
         plain.append([model.defers, model.sees_no_effect, config.distance_weight])
         plain.append([config.evidence_penalty, model.calibration.noise])

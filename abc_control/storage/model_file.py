@@ -6,6 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from abc_control.beliefs.cohorts.model import CohortModel
+from abc_control.beliefs.dynamics.model import DynamicsModel
+from abc_control.beliefs.response.encoder import ResponseEncoder
+from abc_control.beliefs.response.model import ResponseModel
 from abc_control.common.errors import InputError
 from abc_control.common.text import plain
 from abc_control.config import Config
@@ -15,16 +19,20 @@ from abc_control.corpus.objectives import action_groups
 from abc_control.corpus.schema import Schema
 from abc_control.encoder.model import Encoder
 from abc_control.encoder.own import kind_of
-from abc_control.encoder.response import KIND, N_MEMBERS, ResponseEncoder
 from abc_control.encoder.scaler import Scaler
 from abc_control.method.fallback import check_fallback
 from abc_control.method.model import Calibration, Model
 from abc_control.method.search import Search
+from abc_control.solvers.perceptrons import N_MEMBERS
 from abc_control.storage.archive import Arrays, damaged, open_archive, write_archive
 from abc_control.storage.migrations import migrate_model
 
 _N_PROBES = 32
 _LEAST_SUMMED = 10**6  # rows, from which a first decision would wait for their running sums
+_KINDS: dict[str, tuple[type[Model], type[Encoder]]] = {
+    "response": (ResponseModel, ResponseEncoder),
+}
+"""By the kind of encoder. Any other has the dynamics belief."""
 _KEPT_BY_EDITS = "weights/", "scaler/", "calibration/"
 KEYS = {
     "config": (
@@ -173,7 +181,7 @@ def _build(manifest: dict[str, Any], arrays: Arrays, own: Any) -> Model:
     schema = Schema.from_json(manifest["schema"])
     parts["config"] |= {} if own is None else {"encoder": own}
     parts["model"]["losses"] = tuple(map(tuple, parts["model"]["losses"]))
-    kind = ResponseEncoder if parts["encoder"]["kind"] == KIND else Encoder
+    belief, kind = _KINDS.get(parts["encoder"]["kind"], (DynamicsModel, Encoder))
     search = Search(
         Dataset(schema, **parts["data"]),
         kind(
@@ -182,7 +190,7 @@ def _build(manifest: dict[str, Any], arrays: Arrays, own: Any) -> Model:
         Cases(**parts["cases"]),
         Config(**parts["config"]),
     )
-    return Model(search, Calibration(**parts["calibration"]), **parts["model"])
+    return belief(search, Calibration(**parts["calibration"]), **parts["model"])
 
 
 def _adopt_sums(model: Model, arrays: Arrays) -> None:
@@ -238,7 +246,7 @@ def _check(model: Model) -> None:
         "groups": cases.groups.shape == (len(cases),)
         and cases.n_groups == action_groups(data, data.actions[:1])[1]
         and 0 <= cases.groups.min() <= cases.groups.max() < cases.n_groups,
-        "cohorts": _has_cohorts(model, windows) if model.search.response else cases.radii is None,
+        "cohorts": _has_cohorts(model, windows),
         "neighbours": isinstance(model.n_neighbors, int)
         and 1 <= model.n_neighbors <= model.search.config.n_neighbors,
     }
@@ -248,12 +256,12 @@ def _check(model: Model) -> None:
 
 def _has_cohorts(model: Model, windows: np.ndarray) -> bool:
     """Running the networks shows that their layers fit one another."""
-    encoder, radii, folds = model.search.response, model.search.cases.radii, model.folds
-    if encoder is None or radii is None or folds is None or model.expected is None:
+    radii, folds = model.search.cases.radii, model.folds
+    if not isinstance(model, CohortModel):
+        return radii is None
+    if radii is None or folds is None or model.expected is None:
         return False
-    fits = (
-        radii.shape == (len(model.search.cases),) and np.isfinite(encoder.expected(windows)).all()
-    )
+    fits = radii.shape == (len(model.search.cases),) and np.isfinite(model.expected_at(windows))[0]
     return bool(fits and folds.dtype.kind == "i" and -1 <= folds.min() <= folds.max() < N_MEMBERS)
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from abc_control.beliefs.cohorts.model import CohortModel
 from abc_control.encoder.practice import PLAUSIBLE
 from abc_control.method.model import Model
 from abc_control.method.rollouts import Actor, Histories
@@ -10,8 +11,8 @@ from abc_control.solvers.arrays import Floats
 
 def networks_alone(model: Model) -> Actor:
     """Of the same plausible candidates, the best advantage less the members' disagreement."""
-    encoder = model.search.response
-    assert encoder is not None
+    assert isinstance(model, CohortModel)
+    encoder = model.encoder
 
     def act(histories: Histories) -> Floats:
         windows = encoder.latest(histories.observations, histories.actions, histories.step)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from abc_control.beliefs.dynamics.model import fit_corpus
+from abc_control.beliefs.dynamics.pooling import EncodedRows
 from abc_control.corpus.cases import Cases
-from abc_control.method.dynamics import EncodedRows, fit_corpus
 from abc_control.method.model import Model
 from abc_control.method.search import Search
 from abc_control.solvers.arrays import Bools, Floats, Ints

@@ -19,8 +19,8 @@ from abc_control.corpus.editing import keep_episodes
 from abc_control.editing import edits
 from abc_control.experiments import ward
 from abc_control.experiments.study import Study
-from abc_control.method.fitting import fit_model
 from abc_control.method.model import Model
+from abc_control.selection.fitting import fit_model
 from abc_control.storage.model_file import load_model, save_model
 
 Edit = Callable[[Model], Model]

@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from abc_control.beliefs.dynamics.model import fit_corpus
+from abc_control.beliefs.dynamics.pooling import EncodedRows
 from abc_control.config import Config
 from abc_control.experiments import comparison
 from abc_control.experiments.catalogue import pendulum_task
@@ -11,8 +13,7 @@ from abc_control.experiments.study import Study
 from abc_control.experiments.tasks import Task
 from abc_control.experiments.trial import OURS, Trial
 from abc_control.method.batch import actor_of
-from abc_control.method.dynamics import EncodedRows, fit_corpus
-from abc_control.method.fitting import fit_model
+from abc_control.selection.fitting import fit_model
 
 _N_STEPS, _N_STARTS = 10_000, 50
 DEPARTURES = {

@@ -17,7 +17,7 @@ from abc_control.experiments.study import Study, spread
 from abc_control.experiments.trial import Trial
 from abc_control.experiments.ward import Ward
 from abc_control.method.batch import actor_of
-from abc_control.method.fitting import fit_model
+from abc_control.selection.fitting import fit_model
 
 KINDS = {
     "ward": Ward,
@@ -79,7 +79,7 @@ def _scores(study: Study, name: str, task: Problem, seed: int) -> dict[str, Any]
 
     def networks() -> float:
         model = trial.model
-        if model.search.response is None:
+        if model.belief != "response":
             model = fit_model(trial.data, replace(trial.config, belief="response"), False)
         return task.score(networks_alone(model), trial.data.schema)
 

@@ -10,7 +10,7 @@ import ladder
 import pandas as pd
 import pytest
 
-from abc_control import Controller, Dataset
+from abc_control import Config, Controller, Dataset
 from abc_control.experiments.ward import generate_log
 from toy_logs import QUICK, TABLE, drift_arrays
 
@@ -184,8 +184,7 @@ def test_fit_reports_on_standard_output_and_draws_progress_on_standard_error(cli
 
 def test_the_demo_ends_by_writing_a_report(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("abc_control.cli.demo._N_STAYS", 12)
-    monkeypatch.setattr("abc_control.encoder.response_fitting._SHARE_OF_UPDATES", 3000)
-    monkeypatch.setattr("abc_control.method.fitting._settled", lambda *_: "response")
+    monkeypatch.setattr("abc_control.cli.method_options.config", lambda _: Config(n_updates=30))
     status, output, _ = cli("demo", "--out", tmp_path)
     assert (status, output.split()[-1]) == (0, (tmp_path / "report.html").as_uri())
     assert "The cases behind it" in (tmp_path / "report.html").read_text()

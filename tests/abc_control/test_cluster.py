@@ -93,7 +93,7 @@ def test_the_local_cluster_listens_on_loopback_alone(client):
 
 
 def test_a_fit_gives_the_same_values_though_the_only_copy_of_the_corpus_dies(doomed, monkeypatch):
-    monkeypatch.setattr("abc_control.method.valuing.CHUNK", 100)
+    monkeypatch.setattr("abc_control.beliefs.dynamics.valuing.CHUNK", 100)
     log, scatter, submit, sent = maze.generate_log(3000), doomed.scatter, doomed.submit, []
     expected = Controller.fit(log, TABLE)
     address, pid = doomed.run(os.getpid).popitem()
@@ -107,7 +107,7 @@ def test_a_fit_gives_the_same_values_though_the_only_copy_of_the_corpus_dies(doo
 
     monkeypatch.setattr(doomed, "submit", on_one_at_first)
     monkeypatch.setattr(doomed, "scatter", to_one_at_first)
-    killed = kill_after_first_result(monkeypatch, pid, "method.valuing")
+    killed = kill_after_first_result(monkeypatch, pid, "beliefs.dynamics.valuing")
     found = Controller.fit(log, TABLE, client=doomed)
     assert (killed, len(sent), found.fingerprint) == ([pid], 2, expected.fingerprint)
 

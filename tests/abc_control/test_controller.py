@@ -365,6 +365,6 @@ def test_the_residual_penalty_grows_with_the_noise_of_outcomes():
 
 
 def test_more_rows_than_the_weight_matrix_can_count_are_refused(monkeypatch):
-    monkeypatch.setattr("abc_control.method.fitting._MOST_ROWS", 899)
+    monkeypatch.setattr("abc_control.selection.checks._MOST_ROWS", 899)
     with pytest.raises(InputError, match="900 rows; a fit takes at most 899"):
         Controller.fit(Dataset.from_arrays(**drift_arrays()))

@@ -8,8 +8,8 @@ import pytest
 import wards
 
 from abc_control import Controller, Dataset, InputError, InputWarning
+from abc_control.beliefs.dynamics.pooling import EncodedRows
 from abc_control.experiments.ward import generate_log
-from abc_control.method.dynamics import EncodedRows
 from toy_logs import QUICK, TABLE, drift, drift_arrays, histories, table_controller
 
 # The first step is worth only what follows it, and episodes 0 and 1 say how much that is.

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from abc_control import Config, Controller, Dataset, InputError
-from abc_control.method import fitting
+from abc_control.beliefs.dynamics.encoding import fit_encoder
 from abc_control.storage import archive, model_file
 from toy_logs import QUICK, TABLE, drift, drift_arrays, histories
 
@@ -101,8 +101,7 @@ def test_the_encoder_never_trains_on_a_row_that_an_evaluation_may_use(monkeypatc
         seen.extend(data.observations[:, 1])
         return fit_encoder(data, *rest)
 
-    fit_encoder = fitting.fit_encoder
-    monkeypatch.setattr(fitting, "fit_encoder", spying)
+    monkeypatch.setattr("abc_control.beliefs.dynamics.model.fit_encoder", spying)
     model = Controller.fit(data := drift(n_episodes=600), config)._model
     assert (len(seen), model.held_out.sum()) == (1005, 1350)
     assert not np.isin(data.observations[model.held_out, 1], seen).any()

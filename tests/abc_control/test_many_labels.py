@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from abc_control import Config, Controller, Dataset
-from abc_control.encoder.fitting import fit_encoder
+from abc_control.beliefs.dynamics.encoding import fit_encoder
 from abc_control.encoder.labels import label_flags
 from abc_control.encoder.networks import Network
 from abc_control.encoder.scaler import Scaler
@@ -81,5 +81,4 @@ def test_states_that_are_labels_get_a_window_only_if_actions_act_late(n_states, 
             rows.append((episode, f"s{state}", "abc"[action], float(paid[state, action])))
             state = moves[state, actions[step - delay]]
     data = Dataset.read(pd.DataFrame(rows, columns=["episode", "state", "action", "reward"]))
-    parts = np.flatnonzero(data.episodes >= 40), np.flatnonzero(data.episodes < 40)
-    assert fit_encoder(data, *parts, Config(n_updates=1000), False).history == history
+    assert fit_encoder(data, data.episodes < 40, Config(n_updates=1000), False).history == history

@@ -115,7 +115,7 @@ def test_a_value_does_not_count_on_an_action_that_the_next_state_never_saw():
 
 @pytest.mark.parametrize("gain", [0.0, 0.3])
 def test_a_few_episodes_of_a_predictable_system_show_whether_actions_move_it(gain, monkeypatch):
-    monkeypatch.setattr("abc_control.method.fitting._held_out_errors", lambda *_: (0.1, 1.0))
+    monkeypatch.setattr("abc_control.selection.one_step._held_out_errors", lambda *_: (0.1, 1.0))
     rng, states = np.random.default_rng(0), np.empty((8, 101, 2))
     states[:, 0], pushes = rng.normal(size=(8, 2)), rng.normal(size=(8, 100))
     for t in range(100):

@@ -30,7 +30,7 @@ def configured(cli, tmp_path, monkeypatch):
         except StopIteration as stopped:
             return stopped.value
 
-    monkeypatch.setattr("abc_control.method.fitting.fit_model", stop)
+    monkeypatch.setattr("abc_control.selection.fitting.fit_model", stop)
     return run
 
 

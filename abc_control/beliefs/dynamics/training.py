@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from abc_control.beliefs.dynamics.targets import Targets
 from abc_control.common.progress import Progress, progress_bar, report_loss
 from abc_control.config import Config
 from abc_control.encoder.networks import Network, OwnNetwork
-from abc_control.encoder.targets import Targets
 from abc_control.encoder.torch_tools import Adam, choose_device, one_thread, seeded
 from abc_control.encoder.windows import Windows
 from abc_control.solvers.arrays import Floats, Ints

@@ -5,17 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from abc_control.beliefs.response.encoder import ResponseEncoder
 from abc_control.corpus.action_limits import Limits
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.feasible import Constraints, Feasible
 from abc_control.corpus.values import Continuations
-from abc_control.encoder.practice import PLAUSIBLE, Practice
-from abc_control.encoder.response import ResponseEncoder
+from abc_control.encoder.practice import PLAUSIBLE, LearnedPractice
 from abc_control.solvers.arrays import Bools, Floats, Ints
-from abc_control.solvers.threads import in_threads
+from abc_control.solvers.threads import in_chunks
 
 _CANDIDATES = 5  # continuous actions that a backup weighs
-_OPTIONS_PER_CHUNK = 8192
 _CORRECTION = 0.5  # all of it would also pass on every error of the advantage network
 
 
@@ -78,13 +77,10 @@ class Returns:
         return np.column_stack([one.returns(future, self._discount) for one, future in pairs])
 
     def chunked(self, work: Callable[[Ints], Floats], rows: Ints) -> Floats:
-        """Join ``work`` of parts of ``rows`` that are small enough to weigh their candidates."""
-        n_actions = self._data.schema.action.n_labels or _CANDIDATES
-        parts = np.array_split(rows, len(rows) * n_actions // _OPTIONS_PER_CHUNK + 1)
-        return np.concatenate(list(in_threads(work, parts)))
+        return in_chunks(work, rows, self._data.schema.action.n_labels or _CANDIDATES)
 
     def candidates(
-        self, practice: Practice, feasible: Feasible | None = None
+        self, practice: LearnedPractice, feasible: Feasible | None = None
     ) -> tuple[Ints, Floats, Floats]:
         """The plausible actions at each history: their owners, themselves and their likelihoods."""
         owners, actions = practice.candidates(_CANDIDATES)

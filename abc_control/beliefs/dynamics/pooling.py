@@ -1,62 +1,33 @@
-"""The dynamics belief's corpus: encode the rows, pool equal ones, calibrate, and value them."""
+"""The dynamics belief's corpus: encode the rows, pool equal ones, and calibrate."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.cases import TOLERANCE, Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.objectives import Objective, action_groups
 from abc_control.corpus.values import lambda_returns
 from abc_control.encoder.model import Encoder
-from abc_control.method.effects import effect_of
-from abc_control.method.model import Calibration, Model, epsilon_of
+from abc_control.method.model import Calibration
 from abc_control.method.search import Search
 from abc_control.method.splits import hold_out, sample_of
-from abc_control.method.valuing import with_values
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.hull import Hull
 from abc_control.solvers.neighbors import cover
 from abc_control.solvers.threads import in_threads
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 _MOST_HELD_OUT = 10_000  # rows that calibration measures
 _RADII = 0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5  # that discrete imitation chooses from
 _FEWER_FOR_VOTES = 16, 4  # neighbours
 _MOST_REGRESSED = 50_000
 _CHUNK = 8192
-
-
-def fit_corpus(
-    rows: EncodedRows,
-    held_out: Bools,
-    progress: Progress,
-    client: Client | None = None,
-    errors: tuple[float, float] | None = None,
-) -> Model:
-    """Everything after the encoder: pool, calibrate and value. ``errors`` chose this belief."""
-    data, config = rows.data, rows.config
-    calibration = replace(_calibrate(rows, held_out, config.pool_radius), errors=errors)
-    epsilon = epsilon_of(config, calibration.residuals)
-    search = rows.pooled(data.acted.astype(float), calibration.pool_radius)
-    del rows  # valuing needs the room
-    weights = np.ones(data.n_episodes)
-    return valued(Model(search, calibration, epsilon, held_out, weights, None), progress, client)
-
-
-def valued(model: Model, progress: Progress, client: Client | None = None) -> Model:
-    """Give the corpus its values, and ask whether they show any effect of the actions."""
-    model = with_values(model, progress, client)
-    return replace(model, calibration=replace(model.calibration, effect=effect_of(model)))
 
 
 def rescaled(calibration: Calibration, rows: EncodedRows, held_out: Bools) -> Calibration:
@@ -68,11 +39,11 @@ def rescaled(calibration: Calibration, rows: EncodedRows, held_out: Bools) -> Ca
         held_out = hold_out(
             rows.data, rows.config.held_out, np.random.default_rng(rows.config.seed)
         )
-    found = _calibrate(rows, held_out, calibration.pool_radius)
+    found = calibrate(rows, held_out, calibration.pool_radius)
     return replace(calibration, noise=found.noise, return_scale=found.return_scale)
 
 
-def _calibrate(rows: EncodedRows, held_out: Bools, radius: float | None) -> Calibration:
+def calibrate(rows: EncodedRows, held_out: Bools, radius: float | None) -> Calibration:
     """Predict held-out rows from the others. Discrete imitation may choose its pooling radius."""
     data, config = rows.data, rows.config
     checks = sample_of(data.acted & held_out, _MOST_HELD_OUT, config.seed)

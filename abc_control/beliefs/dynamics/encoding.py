@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
+from abc_control.beliefs.dynamics.targets import Targets
 from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
@@ -14,7 +15,6 @@ from abc_control.encoder.labels import label_flags
 from abc_control.encoder.model import Encoder
 from abc_control.encoder.own import kind_of
 from abc_control.encoder.scaler import Scaler
-from abc_control.encoder.targets import Targets
 from abc_control.encoder.windows import Windows, longest_history
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.jobs import Job
@@ -29,21 +29,20 @@ _APART = 1e-3  # far above the rounding of a belief, and far below what tells tw
 _FLAT = 1e-8  # an axis with less than this share of the variance is dropped
 
 
-def fit_encoder(
-    data: Dataset, rows: Ints, held_out: Ints, config: Config, progress: Progress
-) -> Encoder:
-    """Train on ``rows``. ``held_out`` stops the training and chooses the window's length.
+def fit_encoder(data: Dataset, set_aside: Bools, config: Config, progress: Progress) -> Encoder:
+    """The (n_rows,) rows that are set aside stop the training and choose the window's length.
 
     History that the task does not need separates cases that are really alike, so the longer
     window has to earn its place. The value head has no say: history reveals who was acting, which
     predicts the logged return without changing what an action does.
     """
+    rows, held_out = (np.flatnonzero(data.acted & part) for part in (~set_aside, set_aside))
     scaler = Scaler.fit(data, label_flags(data, config))
     longest = longest_history(data, scaler.flags)
     tracked = np.ones(len(data.schema.features), bool)
     plain = kind_of(config.encoder) in ("identity", "function") or config.heads == "value"
     if not plain and len(tracked) > config.belief_dim:
-        from abc_control.encoder.relevance import tracked_features  # it imports torch
+        from abc_control.beliefs.dynamics.relevance import tracked_features  # it imports torch
 
         tracked = tracked_features(data, scaler, rows, held_out, config, progress)
 
@@ -108,7 +107,7 @@ class _Fit:
         if blank.fixed:
             weights = self._identity(blank)
         else:
-            from abc_control.encoder.training import train  # torch takes seconds to import
+            from abc_control.beliefs.dynamics.training import train  # torch takes seconds to import
 
             label = f"training, history {history}"
             weights = train(self.windows, self.targets, rows, held_out, config, label, progress)

@@ -1,8 +1,4 @@
-"""The response belief: histories are alike if they should respond alike to an action.
-
-Three small networks read a window: usual practice, the expected return, and an action's advantage
-over that. Each is an ensemble whose members trained outside one fold of the log.
-"""
+"""The response belief's encoder, whose advantage network also reads where an action leads."""
 
 from __future__ import annotations
 
@@ -11,63 +7,27 @@ from functools import cached_property
 
 import numpy as np
 
-from abc_control.encoder.model import LAYERS, Encoder, flattened
-from abc_control.encoder.practice import Practice, practice_of
+from abc_control.beliefs.cohorts.encoder import CohortEncoder
+from abc_control.encoder.model import flattened
+from abc_control.encoder.practice import LearnedPractice
 from abc_control.solvers.arrays import Floats, Ints
-from abc_control.solvers.perceptrons import Perceptrons
 
 KIND = "response"
-N_MEMBERS = 4
 # The lasso and the starting weights both favour a large input or output.
 NEXT_SIZE, _EFFECT_SIZE, _OWN_HEAD_SIZE = 3.0, 5.0, 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class ResponseEncoder(Encoder):
-    """Its ``weights`` hold each network's layers, as "expected.first.weight" and so on, and:
+class ResponseEncoder(CohortEncoder):
+    """Its ``weights`` also hold "transition".
 
-    - "last_step": the step number is an input, up to this; 0 if it is not.
-    - "transition": a linear regression of the innovation on the inputs, the action and 1.
-    - "bounds", "atoms", "departure_scale": of continuous actions, the logged range, the values
-      that often recur, and how far they typically lie from usual practice's mean.
-    - "centre", "axes", "advantage_scale": these place a history and an action as a belief.
-
-    Where a method takes ``folds``, each window is read by the member of that number alone, which
-    never trained on it. A fold of -1, or no folds, takes the members' mean. One that takes
-    ``practice`` would otherwise compute that of its windows.
+    That is a linear regression of the innovation on the inputs, the action and 1.
     """
-
-    @property
-    def last_step(self) -> int:
-        return int(self.weights["last_step"][0])
-
-    @property
-    def attention(self) -> Floats:
-        sizes = np.linalg.norm(self.weights["axes"][: len(self.scaler.sources)], axis=1)
-        return sizes if sizes.any() else super().attention
 
     def beliefs(self, windows: Floats) -> Floats:
         """Those of the histories alone: no advantage, and the log's mean action."""
         matrix, offset = self._to_beliefs
         return flattened(windows) @ matrix + offset
-
-    def beliefs_with(
-        self,
-        windows: Floats,
-        owners: Ints,
-        actions: Floats,
-        folds: Ints | None = None,
-        practice: Practice | None = None,
-    ) -> Floats:
-        beliefs = self.beliefs(windows).take(owners, 0)
-        members = self.advantages(windows, owners, actions, practice)
-        advantages = out_of_fold(members, None if folds is None else folds[owners])
-        beliefs[:, 0] = advantages / self.weights["advantage_scale"]
-        if n_numbers := self.scaler.schema.action.n_numbers:
-            beliefs[:, 1:] += (
-                self.scaler.actions(actions)[:, :-1] @ self.weights["axes"][-n_numbers:]
-            )
-        return beliefs
 
     def hidden(self, windows: Floats, owners: Ints, actions: Floats) -> Floats:
         """Of every member of the networks for the expected return and the advantage."""
@@ -75,21 +35,13 @@ class ResponseEncoder(Encoder):
         advantage = self._network("advantage").hidden(self.action_inputs(windows, owners, actions))
         return np.hstack([*expected, *advantage])
 
-    def practice(self, windows: Floats) -> Practice:
-        return practice_of(self._network("usual")(self.inputs(windows)), self.scaler, self.weights)
-
-    def expected(self, windows: Floats, folds: Ints | None = None) -> Floats:
-        """(n,) the return from each history, before its action is known."""
-        return out_of_fold(self.expectations(windows), folds)
-
-    def expectations(self, windows: Floats) -> Floats:
-        """(n_members, n) the same by each member."""
-        return self._network("expected")(self.inputs(windows))[..., 0]
-
     def advantages(
-        self, windows: Floats, owners: Ints, actions: Floats, practice: Practice | None = None
+        self,
+        windows: Floats,
+        owners: Ints,
+        actions: Floats,
+        practice: LearnedPractice | None = None,
     ) -> Floats:
-        """(n_members, n_options) what each action adds to the return that its window expects."""
         outputs = self._network("advantage")(self.action_inputs(windows, owners, actions, practice))
         return np.vecdot(outputs, self.heads(actions))
 
@@ -98,7 +50,11 @@ class ResponseEncoder(Encoder):
         return flattened(windows).take(self._entries, 1)
 
     def action_inputs(
-        self, windows: Floats, owners: Ints, actions: Floats, practice: Practice | None = None
+        self,
+        windows: Floats,
+        owners: Ints,
+        actions: Floats,
+        practice: LearnedPractice | None = None,
     ) -> Floats:
         """What the advantage network reads, for ``actions[i]`` at ``windows[owners[i]]``.
 
@@ -163,25 +119,3 @@ class ResponseEncoder(Encoder):
         """What "transition" multiplies, for windows that hold their action."""
         actions = windows[:, 0, len(self.scaler.sources) : -2]
         return np.hstack([self.inputs(windows), actions, np.ones((len(windows), 1))])
-
-    def _network(self, name: str) -> Perceptrons:
-        if name not in self._networks:
-            w = self.weights
-            layers = ((w[f"{name}.{n}.weight"], w[f"{name}.{n}.bias"]) for n in LAYERS)
-            own = [
-                w[f"{name}.{n}.rare"] for n in ("first", "skip") if self.scaler.flags is not None
-            ]
-            self._networks[name] = Perceptrons.of(*layers, own=own, number=self.scaler.rare_labels)
-        return self._networks[name]
-
-    @cached_property
-    def _networks(self) -> dict[str, Perceptrons]:
-        return {}
-
-
-def out_of_fold(members: Floats, folds: Ints | None) -> Floats:
-    """Reduce (n_members, n) figures to each one's own member's, or else to their mean."""
-    mean = np.add.reduce(members) / len(members)
-    if folds is None:
-        return mean
-    return np.where(folds < 0, mean, members[folds, np.arange(len(mean))])

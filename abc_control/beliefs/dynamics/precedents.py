@@ -1,15 +1,16 @@
 """What was done in the histories most like the present: the dynamics belief's usual practice."""
 
-import zlib
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from abc_control.beliefs.dynamics import _precedent_kernel
 from abc_control.corpus.cases import TOLERANCE
-from abc_control.method import _precedent_kernel
-from abc_control.method.search import Search
-from abc_control.solvers.arrays import Floats, Ints
+from abc_control.encoder.practice import PLAUSIBLE
+from abc_control.method.model import Model
+from abc_control.method.search import uniform_candidates
+from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.orderings import farthest_first
 
 N_PRECEDENTS = 64
@@ -35,9 +36,11 @@ class Precedents:
         skip: (n, 2) the rows that each may not cite.
     """
 
-    def __init__(self, search: Search, windows: Floats, skip: Ints) -> None:
-        self._search, self._windows, self._skip = search, windows, skip
-        self._labels, self._k = search.data.schema.action.labels, 0
+    narrow: ClassVar[bool] = False
+
+    def __init__(self, model: Model, windows: Floats, skip: Ints) -> None:
+        self._model, self._search, self._windows, self._skip = model, model.search, windows, skip
+        self._labels, self._k = model.search.data.schema.action.labels, 0
 
     @cached_property
     def usual(self) -> Floats:
@@ -72,6 +75,12 @@ class Precedents:
         most = np.maximum(self._tally.max(axis=1), np.finfo(float).tiny)
         return self._tally[owners, actions[:, 0].astype(int)] / most[owners]
 
+    def plausible(self, owners: Ints, actions: Floats) -> Bools:
+        """(n_options,) only discrete actions are asked, and only if usual practice has a say."""
+        if self._labels is None or not self._model.defers:
+            return np.ones(len(owners), bool)
+        return self.likelihoods(owners, actions) >= PLAUSIBLE
+
     def draws(self, n: int, rng: np.random.Generator) -> Floats:
         """(n_histories, n, width) actions of the nearest rows, at random and the nearer oftener."""
         _, distances, actions, _ = self._closest
@@ -86,8 +95,10 @@ class Precedents:
         A hull can blend its way to almost any continuous action, and the best of many noisy blends
         is often a rare action that only looks good. This tells the two apart.
         """
+        if not self._model.action_width:
+            return np.ones(len(owners))
         (_, _, taken, sizes), counts = self._closest, np.empty(len(owners))
-        widths = self._search.action_width * self._search.encoder.scaler.action_scale
+        widths = self._model.action_width * self._search.encoder.scaler.action_scale
         options = np.ascontiguousarray(owners), np.ascontiguousarray(actions)
         _precedent_kernel.count_alike(taken, sizes, widths, *options, counts)
         return counts
@@ -122,11 +133,3 @@ class Precedents:
         found, distances = self._found[0][:, :k].copy(), self._found[1][:, :k].copy()
         sizes = np.add.reduce(found >= 0, 1)
         return _Nearest(found, distances, search.case_actions.take(found, 0), sizes)
-
-
-def uniform_candidates(search: Search, windows: Floats, n: int) -> tuple[Ints, Floats]:
-    """Samples of the logged range, fixed by the seed and the history."""
-    low, high = search.data.action_range
-    keys = (zlib.crc32(window.tobytes()) for window in windows.round(6).astype(np.float32) + 0)
-    samples = [np.random.default_rng([search.config.seed, k]).random((n, len(low))) for k in keys]
-    return np.repeat(np.arange(len(windows)), n), low + np.vstack(samples) * (high - low)

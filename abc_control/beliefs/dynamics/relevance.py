@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from abc_control.beliefs.dynamics.targets import Targets
+from abc_control.beliefs.dynamics.training import train
 from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.model import Encoder
 from abc_control.encoder.scaler import Scaler
-from abc_control.encoder.targets import Targets
-from abc_control.encoder.training import train
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.statistics import standard_error
 

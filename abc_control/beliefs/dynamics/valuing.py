@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from abc_control.beliefs.dynamics.precedents import Precedents
 from abc_control.common.cluster import spread
 from abc_control.common.progress import Progress, progress_bar
 from abc_control.corpus.dataset import Dataset
@@ -15,7 +16,6 @@ from abc_control.corpus.values import Backups, Continuations, consistent_values,
 from abc_control.encoder.practice import PLAUSIBLE
 from abc_control.encoder.windows import Windows
 from abc_control.method.model import Model
-from abc_control.method.precedents import Precedents
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.threads import in_threads
 
@@ -114,7 +114,7 @@ class Lookahead:
         model, search = self.model, self.model.search
         windows = search.encoder.next_windows(self.log, self._windows, rows)
         skip, n_neighbors = self._barred(rows), min(_NEIGHBORS, search.config.n_neighbors)
-        practice = Precedents(search, windows, skip)
+        practice = Precedents(model, windows, skip)
         owners, actions = practice.candidates(_CANDIDATES)
         if search.constraints is not None and search.config.limits is not None:
             feasible = search.constraints.after(self.log, rows)
@@ -142,9 +142,9 @@ class Lookahead:
         The next row is that very history, and would outvote the rest. So it votes only in a log
         whose states mostly recur, where a decision would meet it too.
         """
-        search, onward = self.model.search, ~self.timeouts[rows]
+        onward = ~self.timeouts[rows]
         recurring = np.median(self.model.calibration.residuals) == 0
-        others = Precedents(search, windows, self._barred(rows + onward * (not recurring)))
+        others = Precedents(self.model, windows, self._barred(rows + onward * (not recurring)))
         logged = onward[owners] & (actions == self.log.actions[rows + onward][owners])[:, 0]
         return logged | (others.likelihoods(owners, actions) >= PLAUSIBLE)
 

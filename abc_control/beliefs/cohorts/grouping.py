@@ -1,25 +1,22 @@
-"""The response belief's corpus: cohorts of like rows, valued by observed less expected."""
+"""Group a log's rows into cohorts of like ones."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from abc_control.common.progress import Progress
+from abc_control.beliefs.cohorts.encoder import CohortEncoder
 from abc_control.config import Config
 from abc_control.corpus.cases import Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.objectives import action_groups
-from abc_control.encoder.response import ResponseEncoder
-from abc_control.encoder.returns import Returns
 from abc_control.method import splits
-from abc_control.method.effects import effect_of
-from abc_control.method.model import Calibration, Model, epsilon_of
+from abc_control.method.model import Calibration
 from abc_control.method.search import Search
-from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.kmeans import kmeans
+from abc_control.solvers.threads import in_chunks
 
 _SIZES = 256, 128, 64, 32, 16, 4
 _ABOUT_AS_WELL = 1.0005  # times the least root mean square error
@@ -27,32 +24,34 @@ _NEIGHBORS = 4  # with more, a hull reaches for cohorts of quite another advanta
 _MOST_CHECKED = 20_000
 
 
-class Responses:
+class PlacedRows:
     """A log's rows as the networks see them, each by the member that did not train on it.
 
     Attributes:
         beliefs, situations: (n_rows, belief_dim) with each row's action, and without.
-        expected: (n_rows,) the return that its history promised.
-        surprises: (n_rows,) its λ-return less that.
+        folds, values, expected: As a ``Model``'s.
     """
 
     def __init__(
-        self, data: Dataset, encoder: ResponseEncoder, folds: Ints, config: Config
+        self,
+        data: Dataset,
+        encoder: CohortEncoder,
+        config: Config,
+        folds: Ints,
+        values: Floats,
+        expected: Floats,
     ) -> None:
-        self.data, self.encoder, self.folds, self.config = data, encoder, folds, config
-        self.returns = returns = Returns(encoder, data, config.discount, config.limits)
+        self.data, self.encoder, self.config = data, encoder, config
+        self.folds, self.values, self.expected = folds, values, expected
+        every = encoder.windows(data.observations, data.actions, data.steps)
 
         def read(rows: Ints) -> Floats:
-            windows, own = returns.windows.at(rows), folds[rows]
+            windows, own = every.at(rows), folds[rows]
             beliefs = encoder.beliefs_with(windows, np.arange(len(rows)), data.actions[rows], own)
             return np.column_stack([beliefs, encoder.beliefs(windows)])
 
-        figures, self.expected = (
-            returns.chunked(read, np.arange(len(data))),
-            returns.expected(folds),
-        )
+        figures = in_chunks(read, np.arange(len(data)))
         self.beliefs, self.situations = (part.copy() for part in np.hsplit(figures, 2))
-        self.surprises = returns.improved(config.trace_decay) - self.expected
         self.groups, self.n_groups = action_groups(data, data.actions)
         self.n_neighbors = min(_NEIGHBORS, config.n_neighbors)
 
@@ -90,48 +89,23 @@ class Responses:
 
     def calibration(self, search: Search, size: int) -> Calibration:
         rows = splits.sample_of(self.data.acted, _MOST_CHECKED, self.config.seed)
-        residuals, errors = self.check(search, rows, self.surprises)
-        returns = self.surprises + self.expected
+        residuals, errors = self.check(search, rows, self.values)
+        returns = self.values + self.expected
         scale = float(returns.std() or np.abs(returns).max() or 1.0)
         noise = float(np.sqrt(np.mean(errors**2)))
         return Calibration(np.sort(residuals), 0.0, noise, scale, self.n_neighbors, size)
 
-    def model(
-        self,
-        search: Search,
-        calibration: Calibration,
-        epsilon: float,
-        held_out: Bools,
-        weights: Floats,
-        step_weights: Floats | None,
-    ) -> Model:
-        figures = self.surprises, self.expected, self.folds, step_weights
-        model = Model(search, calibration, epsilon, held_out, weights, *figures)
-        return replace(model, calibration=replace(calibration, effect=effect_of(model)))
+    def best_cohorts(self, counts: Floats) -> tuple[Search, Calibration]:
+        """The smallest cohorts that predict other episodes' rows about as well as any.
 
-
-def fit_responses(data: Dataset, config: Config, progress: Progress) -> Responses:
-    from abc_control.encoder.response_fitting import fit_response  # torch takes seconds to import
-
-    folds = splits.folds_of(data, np.random.default_rng(config.seed))
-    return Responses(data, fit_response(data, folds, config, progress), folds, config)
-
-
-def fit_cohorts(
-    rows: Responses, held_out: Bools, weights: Floats, step_weights: Floats | None = None
-) -> Model:
-    """Choose the smallest cohorts that predict other episodes' rows about as well as any.
-
-    Large ones are less noisy, but understate large gains and are harder to recognise.
-    """
-    counts, tried = weights[rows.data.episodes] * rows.data.acted, []
-    counts *= 1 if step_weights is None else step_weights
-    for size in _SIZES:
-        search = rows.cohorts(counts, size)
-        tried.append((search, rows.calibration(search, size)))
-        enough = [c.noise <= _ABOUT_AS_WELL * min(c.noise for _, c in tried) for _, c in tried]
-        if not any(enough[-2:]):
-            break
-    search, calibration = tried[np.flatnonzero(enough)[-1]]
-    epsilon = epsilon_of(rows.config, calibration.residuals)
-    return rows.model(search, calibration, epsilon, held_out, weights, step_weights)
+        Large ones are less noisy, but understate large gains and are harder to recognise.
+        """
+        tried = []
+        for size in _SIZES:
+            search = self.cohorts(counts, size)
+            tried.append((search, self.calibration(search, size)))
+            noises = np.array([calibration.noise for _, calibration in tried])
+            enough = noises <= _ABOUT_AS_WELL * noises.min()
+            if not enough[-2:].any():
+                break
+        return tried[np.flatnonzero(enough)[-1]]

@@ -1,0 +1,1 @@
+"""What the response and the planned belief share: cases that are cohorts of like rows."""

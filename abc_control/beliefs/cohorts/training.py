@@ -1,0 +1,118 @@
+"""What every training of a ``CohortEncoder`` does: learn usual practice, and place the beliefs."""
+
+from dataclasses import replace
+from typing import Generic, TypeVar
+
+import numpy as np
+import torch
+
+from abc_control.beliefs.cohorts.encoder import CohortEncoder, out_of_fold
+from abc_control.config import Config
+from abc_control.corpus.dataset import Dataset
+from abc_control.encoder import ensemble
+from abc_control.encoder.ensemble import CrossFitting, Ensemble
+from abc_control.encoder.practice import N_COMPONENTS, atoms_of
+from abc_control.encoder.torch_tools import choose_device
+from abc_control.encoder.windows import last_step_of
+from abc_control.solvers.arrays import Floats, Ints
+
+LIGHT_LASSO = 0.3
+"""The share of the lasso for practice and outcomes, on which many features bear a little."""
+MOST_REGRESSED = 20_000
+"""Rows that are enough for a regression, or for principal axes."""
+_SHARE_OF_UPDATES = 30  # a round of training takes this fraction of the configured updates
+_PRACTICE_ROUNDS = 6
+_LASSO = 0.6  # over √rows
+_N_AXES = 8
+_FEATURES_SPREAD, _ACTION_SPREAD = 0.4, 0.2  # in a belief, where the advantage has 1
+_PROGNOSIS = 0.3  # how much a feature counts for predicting the outcome, against the response
+
+AnyEncoder = TypeVar("AnyEncoder", bound=CohortEncoder)
+
+
+def first_weights(data: Dataset) -> dict[str, Floats]:
+    """Those that are read off the log."""
+    weights = {"last_step": np.array([float(last_step_of(data))])}
+    if data.schema.action.n_numbers:
+        weights["bounds"] = np.array(data.action_range)
+        weights["atoms"] = atoms_of(data.actions[data.acted])
+    return weights
+
+
+def in_rewards(weights: dict[str, Floats], unit: float) -> dict[str, Floats]:
+    """The weights of networks that learned rewards in this unit, for the rewards themselves.
+
+    They have the layout that a model file gives back, so that sums round the same after loading.
+    """
+    scaled = "expected.last", "expected.skip", "advantage.last", "advantage.skip", "advantage_scale"
+    return {
+        name: np.array(array, float, order="C") * (unit if name.startswith(scaled) else 1.0)
+        for name, array in weights.items()
+    }
+
+
+class Training(Generic[AnyEncoder]):
+    """An encoder's networks in training, on the rows whose (n_rows,) fold is not -1.
+
+    Attributes:
+        encoder: It has their latest parameters.
+        round: How many updates make one round.
+    """
+
+    def __init__(self, encoder: AnyEncoder, data: Dataset, folds: Ints, config: Config) -> None:
+        self.encoder, self.config = encoder, config
+        self.generator = torch.Generator().manual_seed(config.seed)
+        self.rows = rows = np.flatnonzero(data.acted & (folds >= 0))
+        self.folds, self.actions = folds[rows], data.actions[rows]
+        self.windows = encoder.windows(data.observations, data.actions, data.steps).at(rows)
+        self.round = -(-config.n_updates // _SHARE_OF_UPDATES)
+
+    def learn(self, weights: dict[str, Floats]) -> None:
+        self.encoder = replace(self.encoder, weights=self.encoder.weights | weights)
+
+    def fitting(
+        self, inputs: Floats, n_outputs: int, penalty: Floats | float, rare_size: float = 1.0
+    ) -> CrossFitting:
+        """Of a new network, with this share of the lasso on each input."""
+        lasso = np.full(inputs.shape[1], _LASSO / np.sqrt(len(inputs))) * penalty
+        sizes, device = (inputs.shape[1], n_outputs), choose_device(self.config.device)
+        network = Ensemble(*sizes, self.encoder.scaler, self.generator, rare_size=rare_size)
+        return CrossFitting(network, inputs, self.folds, lasso, device, self.generator)
+
+    def learn_practice(self, inputs: Floats) -> Ensemble:
+        scaler = self.encoder.scaler
+        width, n_updates = len(scaler.action_mean), _PRACTICE_ROUNDS * self.round
+        if scaler.schema.action.discrete:
+            usual = self.fitting(inputs, width, LIGHT_LASSO)
+            usual.fit("usual practice", self.actions[None], ensemble.cross_entropy, n_updates)
+            self.learn(usual.network.weights("usual"))
+            return usual.network
+        scaled = scaler.actions(self.actions)[:, :-1]
+        usual = self.fitting(inputs, N_COMPONENTS * (1 + 2 * width), LIGHT_LASSO)
+        usual.fit("usual practice", scaled[None], ensemble.mixture_deviance, n_updates)
+        self.learn(usual.network.weights("usual"))
+        departures = scaled - self.encoder.practice(self.windows).mean
+        self.learn({"departure_scale": np.maximum(departures.std(axis=0), 0.01)})
+        return usual.network
+
+    def learn_placing(self, expected: Ensemble, advantage: Ensemble) -> None:
+        """Principal axes of the inputs, each weighted by how much these networks use it."""
+        encoder, some = self.encoder, slice(None, None, len(self.rows) // MOST_REGRESSED + 1)
+        windows, actions = self.windows[some], self.actions[some]
+        inputs, prognosis = encoder.inputs(windows), expected.relevance()
+        response = advantage.relevance()[: len(prognosis)]
+        use = _PROGNOSIS * prognosis / np.linalg.norm(prognosis)
+        use = use + response / np.linalg.norm(response)
+        use = use * _FEATURES_SPREAD / max(float(np.linalg.norm(inputs.std(axis=0) * use)), 1e-12)
+        n_axes = _N_AXES
+        if encoder.scaler.schema.action.n_numbers:
+            inputs = np.hstack([inputs, encoder.scaler.actions(actions)[:, :-1]])
+            use = np.append(use, np.full(actions.shape[1], _ACTION_SPREAD))
+            n_axes += actions.shape[1]
+        centre = inputs.mean(axis=0)
+        _, sizes, directions = np.linalg.svd((inputs - centre) * use, full_matrices=False)
+        n_axes = min(n_axes, self.config.belief_dim - 1, int(np.sum(sizes > 1e-4 * sizes.max())))
+        axes = use[:, None] * directions[:n_axes].T
+        members = encoder.advantages(windows, np.arange(len(actions)), actions)
+        spread = out_of_fold(members, self.folds[some]).std() or 1.0
+        self.learn({"axes": axes, "centre": centre @ axes, "advantage_scale": np.array([spread])})

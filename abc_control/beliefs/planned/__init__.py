@@ -1,0 +1,1 @@
+"""The planned belief: cohorts, valued by rolling their episodes out in a world model."""

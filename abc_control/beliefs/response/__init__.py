@@ -1,0 +1,1 @@
+"""The response belief: cohorts, valued by how their logged episodes went on."""

@@ -1,0 +1,1 @@
+"""Fit a log with each belief, try the controllers, and keep one."""

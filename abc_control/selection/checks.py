@@ -1,0 +1,63 @@
+"""Refuse a log that cannot be fitted, before any work."""
+
+from abc_control.common.errors import InputError
+from abc_control.common.messages import quoted
+from abc_control.config import Config
+from abc_control.corpus.dataset import Dataset
+from abc_control.corpus.feasible import Constraints
+from abc_control.corpus.objectives import Objective
+from abc_control.encoder.labels import label_flags, n_flags
+from abc_control.encoder.windows import step_width
+from abc_control.method.fallback import check_fallback
+
+_MOST_ROWS = 2**31 - 1  # the weight matrix counts them in 32 bits
+_MOST_INPUTS, _MOST_ACTIONS = 2048, 1000  # time and memory grow with their squares
+_MOST_FLAGS = 2**28  # rows × labels
+
+
+def check_log(data: Dataset, config: Config) -> None:
+    if len(data) > _MOST_ROWS:
+        raise InputError(f"the log has {len(data):,} rows; a fit takes at most {_MOST_ROWS:,}.")
+    _check_width(data, config)
+    if data.acted.sum() < 2:
+        raise InputError(
+            f"the log has {data.acted.sum()} rows with an action; fitting needs at least 2."
+        )
+    check_fallback(config, data.schema)
+    if config.limits is not None:
+        Constraints(config.limits, data)
+    if config.belief == "response" and not Objective.of(data).rewarded:
+        raise InputError(
+            "the response belief compares outcomes, but the log has no rewards. Name the reward, "
+            "or leave out the belief to imitate the log."
+        )
+
+
+def _check_width(data: Dataset, config: Config) -> None:
+    """Each common label is an input of its own, so a small file can make a very wide window."""
+    shared = label_flags(data, config)
+    n_actions, width = data.schema.action.n_labels, step_width(data, shared)
+    if n_actions > _MOST_ACTIONS:
+        raise InputError(
+            f"the log has {n_actions:,} discrete actions; a fit takes at most {_MOST_ACTIONS:,}. "
+            "Group them, or make them continuous numbers."
+        )
+    flags, advice = n_flags(data.schema, shared), "Use fewer features."
+    if 2 * flags.sum() > width:
+        name = quoted(data.schema.features[flags.argmax()].name)
+        advice = f"Group the labels of {name} and the like, or leave them out."
+    if width > _MOST_INPUTS:
+        raise InputError(
+            f"a step has {width:,} inputs, counting common labels and actions; a fit takes at "
+            f"most {_MOST_INPUTS:,}. {advice}"
+        )
+    if (config.history or 1) * width > 4 * _MOST_INPUTS:
+        raise InputError(
+            f"{config.history} steps of {width:,} inputs are more than the {4 * _MOST_INPUTS:,} "
+            "that a fit takes. Shorten the history."
+        )
+    if (n_rows := min(len(data), config.max_cases)) * flags.sum() > _MOST_FLAGS:
+        raise InputError(
+            f"{n_rows:,} rows times {flags.sum():,} labels are more than the {_MOST_FLAGS:,} that "
+            f"a fit takes. {advice} Or lower max_cases."
+        )
