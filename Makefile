@@ -41,4 +41,5 @@ $(CORE): pyproject.toml constraints.txt | $(BIN)/python
 
 $(READY): pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-deps simglucose==0.2.11
 	touch $@ $(CORE)

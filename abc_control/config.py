@@ -12,7 +12,7 @@ from abc_control.corpus.action_limits import Limits, limits_of
 
 USUAL, HOLD = "usual-practice", "hold-last"
 CHOICES = {
-    "belief": ("auto", "dynamics", "response"),
+    "belief": ("auto", "dynamics", "planned", "response"),
     "encoder": ("mlp", "gru", "identity"),
     "heads": ("all", "value"),
     "candidates": ("logged", "uniform"),
@@ -53,17 +53,19 @@ class Config:
 
     Attributes:
         belief: What makes cases alike: the same predicted next step ("dynamics"), or the same
-            response to the action ("response"). "auto" chooses on held-out episodes, unless there
-            are no rewards or one of the dynamics belief's own options is set: ``encoder``,
-            ``heads``, ``candidates``, ``values``, ``action_width`` or ``pool_radius``.
+            response to the action, by the logged returns ("response") or by rollouts in a world
+            model ("planned"). "auto" tries controllers and keeps one, unless there are no rewards
+            or one of the dynamics belief's own options is set: ``encoder``, ``heads``,
+            ``candidates``, ``values``, ``action_width`` or ``pool_radius``. A named belief is not
+            tried in a world model, so nothing checks how it behaves over an episode.
         encoder: Of the dynamics belief: "mlp" (two layers and a linear skip; the same as None),
             "gru", or "identity" (no learning). In Python, also your own torch module, which is
             trained with the heads, or any fixed function of a batch of windows.
         heads: What a learned dynamics belief predicts: "all" that follows a step, or only the
             logged return ("value"). Then the belief is the last layer, with no skip path or lasso.
         belief_dim: The length of a learned belief. A hull has at most one more case than this.
-        history: How many steps the encoder sees; 1 is the present only. None is 4 for the
-            response belief; the dynamics belief chooses between 1 and 4 on held-out episodes.
+        history: How many steps the encoder sees; 1 is the present only. None is 4 for
+            cohorts; the dynamics belief chooses between 1 and 4 on held-out episodes.
             With over 600 inputs a step, None is 1.
         n_updates: The most training batches. Small logs and early stopping take fewer.
         held_out: The share of episodes that stop the training and calibrate the threshold.
@@ -100,7 +102,7 @@ class Config:
             Python, also a function of the features by name and the last action.
     """
 
-    belief: Literal["auto", "dynamics", "response"] = "auto"
+    belief: Literal["auto", "dynamics", "planned", "response"] = "auto"
     encoder: Literal["mlp", "gru", "identity"] | Callable[[Any], Any] | None = None
     heads: Literal["all", "value"] = "all"
     belief_dim: int = 12
@@ -156,9 +158,9 @@ class Config:
             raise InputError(f'device is {self.device!r}; give a name such as "cpu" or "cuda".')
         if not isinstance(self.usual_practice, bool):
             raise InputError(f"usual_practice is {self.usual_practice!r}; give True or False.")
-        if self.belief == "response" and (names := dynamics_options(self)):
+        if self.belief in ("planned", "response") and (names := dynamics_options(self)):
             raise InputError(
-                f'{names[0]} is an option of the dynamics belief, but belief is "response". '
+                f'{names[0]} is an option of the dynamics belief, but belief is "{self.belief}". '
                 "Leave one of them out."
             )
         if self.epsilon is not None and self.quantile is not None:

@@ -11,7 +11,6 @@ from abc_control.common.progress import Report, relayed
 from abc_control.solvers.threads import n_threads
 
 Result = TypeVar("Result")
-Later = TypeVar("Later")
 
 
 class Job(Generic[Result]):
@@ -20,8 +19,8 @@ class Job(Generic[Result]):
     With one thread, it runs only once its result is asked for.
     """
 
-    def __init__(self, work: Callable[[], Result], stopped: Event | None = None) -> None:
-        self._work, self._stopped = work, stopped or Event()
+    def __init__(self, work: Callable[[], Result]) -> None:
+        self._work, self._stopped = work, Event()
         self._reports: SimpleQueue[Report | None] = SimpleQueue()
         self._pool = ThreadPoolExecutor(1) if n_threads() > 1 else None
 
@@ -30,13 +29,12 @@ class Job(Generic[Result]):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stopped.set()
+        self.give_up()
         if self._pool:
             self._pool.shutdown()
 
-    def then(self, work: Callable[[Result], Later]) -> "Job[Later]":
-        """A job on this one's result. Giving up either gives up both."""
-        return Job(lambda: work(self._wait()), self._stopped)
+    def give_up(self) -> None:
+        self._stopped.set()
 
     def result(self) -> Result:
         """Make the job's reports, on this thread, until it ends. Call it once."""

@@ -1,6 +1,7 @@
 """Change a model's corpus. The values are recomputed; the encoder and the threshold stay.
 
-The exceptions are a refit, and a new reward or limit for cohorts, whose networks learn it.
+The exceptions are a refit, and a new reward or limit for cohorts, whose networks learn it. Where
+a referee chose the controller, a new reward, limit or log outdates its verdict, so all is refitted.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -89,8 +90,10 @@ def edited(
     factors = np.append(factors[stays], np.ones(len(data) - stays.sum()))
     if not stays.all() and (refit or (refit is None and _loses_labels(old.data, data))):
         return refitted(relabelled(data, pruned(data)), old.config, counts, factors, progress)
+    retrain, tried = retrain or rewarded is not None, model.contest and model.contest.entries
+    if tried and (retrain or more) and refit is not False:
+        return refitted(data, old.config, counts, factors, progress)
     with recorded_losses(progress) as losses:
-        retrain = retrain or rewarded is not None
         new = _revalued(
             model, data, stays, counts, factors, retrain, rewarded is not None, progress
         )
@@ -135,11 +138,11 @@ def _revalued(
     if retrain and model.folds is not None:
         check_log(data, old.config)
     if len(data) > old.config.max_cases:
-        return large_logs.revised(model, revision, progress)
+        return replace(large_logs.revised(model, revision, progress), contest=model.contest)
     # Rows that were pooled only for lack of room are pooled afresh.
     moves = np.where(stays & (len(old.data) <= old.config.max_cases), stays.cumsum() - 1, -1)
     labels = np.where(revision.counts > 0, _labels(old.cases, moves, len(data)), -1)
-    return model.revised(replace(revision, labels=labels), progress)
+    return replace(model.revised(replace(revision, labels=labels), progress), contest=model.contest)
 
 
 def _loses_labels(before: Dataset, after: Dataset) -> bool:

@@ -99,10 +99,15 @@ class ContinuousPractice(LearnedPractice):
     def usual(self) -> Floats:
         return self._stored(self._mode[0])
 
+    @property
+    def spread(self) -> Floats:
+        """(n, width) the standard deviation of the scaled action."""
+        squares = self._variances + (self._means - self.mean[:, None]) ** 2
+        return np.sqrt(np.einsum("nc,ncw->nw", self._shares, squares))
+
     def candidates(self, n: int) -> tuple[Ints, Floats]:
         """For each history, the usual action, and then ``n`` - 1 around the mean."""
-        squares = self._variances + (self._means - self.mean[:, None]) ** 2
-        spread = np.sqrt(np.einsum("nc,ncw->nw", self._shares, squares))
+        spread = self.spread
         around = self.mean[:, None] + spread[:, None] * _offsets(n - 1, spread.shape[1])
         scaled = np.hstack([self._mode[0][:, None], around]).reshape(-1, spread.shape[1])
         return np.repeat(np.arange(len(spread)), n), self._stored(scaled)

@@ -68,13 +68,19 @@ class Adam:
             (p, torch.zeros_like(p), torch.zeros_like(p), p.new_zeros(())) for p in self._parameters
         ]
 
-    def step(self, loss: Tensor, rate: float) -> None:
+    def step(self, loss: Tensor, rate: float, most: float | None = None) -> None:
+        """Descend. With ``most``, the gradient's norm is clipped to that."""
         found = torch.autograd.grad(loss, self._parameters, allow_unused=True)
         pairs = zip(found, self._states, strict=True)
         # The fused kernel reads a gradient in its parameter's layout.
         used = [(_laid_out(g, state[0]), *state) for g, state in pairs if g is not None]
         gradients, parameters, means, squares, counts = map(list, zip(*used, strict=True))
         with torch.no_grad():
+            if most is not None:
+                norm = nn.utils.get_total_norm(gradients)
+                if not norm.isfinite():
+                    return
+                gradients = [gradient * (most / norm).clamp(max=1.0) for gradient in gradients]
             adam(
                 parameters, gradients, means, squares, [], counts, fused=True, amsgrad=False,
                 beta1=0.9, beta2=0.999, lr=rate, weight_decay=0.0, eps=1e-8, maximize=False,

@@ -123,6 +123,12 @@ def with_actions(scaler: Scaler, windows: Floats, actions: Floats) -> Floats:
     return windows
 
 
+def without_candidate(windows: Floats, n_inputs: int) -> Floats:
+    """Each window as one row: the present's inputs, its step number, and the earlier tokens."""
+    flat = windows.reshape(len(windows), windows.shape[1] * windows.shape[2])
+    return np.concatenate([flat[:, :n_inputs], flat[:, windows.shape[2] - 1 :]], axis=1)
+
+
 def latest(
     scaler: Scaler,
     history: int,

@@ -15,6 +15,7 @@ from abc_control.evaluation.bootstrap import estimates, mean, ratio
 from abc_control.evaluation.doubly_robust import Gain, doubly_robust
 from abc_control.evaluation.drift import doubt_on_drift
 from abc_control.evaluation.held_out import held_out_steps
+from abc_control.evaluation.modelled import modelled_gain
 from abc_control.evaluation.results import Evaluation
 from abc_control.evaluation.steps import Steps
 from abc_control.evaluation.verdict import doubt_on_overlap, verdict
@@ -40,14 +41,21 @@ def evaluate_log(
     threshold(model, epsilon, quantile)  # refuse a bad one before the work
     [model], [steps], notes = held_out_steps([model], source, probability, probability_of)
     advice = advise_in(model, steps.log, steps.rows, epsilon, quantile, progress)
-    steps, search, gain = steps.following(advice.actions), model.search, None
+    steps, search, gain, modelled = steps.following(advice.actions), model.search, None, None
     if model.objective.rewarded:
         [gain] = doubly_robust(search.encoder, steps, search.config.discount)
-    return evaluation_of(model, steps, advice.supported, gain, notes, seed)
+        modelled = modelled_gain(model, steps, (epsilon, quantile), seed, progress)
+    return evaluation_of(model, steps, advice.supported, gain, modelled, notes, seed)
 
 
 def evaluation_of(
-    model: Model, steps: Steps, supported: Bools, gain: Gain | None, notes: list[str], seed: int
+    model: Model,
+    steps: Steps,
+    supported: Bools,
+    gain: Gain | None,
+    modelled: Estimate | None,
+    notes: list[str],
+    seed: int,
 ) -> Evaluation:
     log, rows, acted, corpus = steps.log, steps.rows, steps.acted, model.search.data
     agree = partial(corpus.schema.action.agree, corpus.actions)
@@ -64,7 +72,7 @@ def evaluation_of(
     if rule := corpus.schema.action.describe_agreement(corpus.actions):
         notes = [*notes, f"Actions agree if they are {rule}."]
     result = Evaluation(steps.n_episodes, int(acted.sum()), **found, notes=tuple(notes))
-    return result if gain is None else _with_values(result, model, steps, gain, seed)
+    return result if gain is None else _with_values(result, model, steps, gain, modelled, seed)
 
 
 def shares(steps: Steps, seed: int, **asked: tuple[Bools, Bools]) -> dict[str, Estimate]:
@@ -77,7 +85,7 @@ def shares(steps: Steps, seed: int, **asked: tuple[Bools, Bools]) -> dict[str, E
 
 
 def _with_values(
-    result: Evaluation, model: Model, steps: Steps, gain: Gain, seed: int
+    result: Evaluation, model: Model, steps: Steps, gain: Gain, modelled: Estimate | None, seed: int
 ) -> Evaluation:
     """Add the estimates of value, and the verdict."""
     log, rows, probabilities = steps.log, steps.rows, steps.probabilities
@@ -87,13 +95,20 @@ def _with_values(
     value, advantage = gain.estimate(returns), gain.estimate()
     values = {"dr": value, "fqe": _beside(value, gain.direct.mean() + logged.value)}
     gains = {"dr": advantage, "fqe": _beside(advantage, gain.direct.mean())}
+    if modelled is not None:
+        values["model"], gains["model"] = _moved(modelled, logged.value), modelled
     gains = {name: possible_gain(model, steps, one) for name, one in gains.items()}
     thin, drift = doubt_on_overlap(gain), doubt_on_drift(model, log, rows)
-    word, reason = verdict(gains["dr"], thin, drift, steps.times.max() + 1)
+    word, reason = verdict(gains["dr"], gains.get("model"), thin, drift, steps.times.max() + 1)
 
     notes = list(result.notes)
     if probabilities is None or steps.times.any():
         notes.append("If whoever acted knew something that the log omits, the estimate is biased.")
+    if modelled is not None:
+        notes.append(
+            "The model's estimate charges for readings beyond the logged range. Its interval "
+            'leaves out the model\'s own faults, so it never earns a "better".'
+        )
     if not log.terminal.all():
         notes.append("Returns count only as far as the episodes were recorded.")
     doubt = "; ".join(filter(None, (thin, drift)))
@@ -102,8 +117,8 @@ def _with_values(
         logged_value=logged,
         values={name: _within(one, possible) for name, one in values.items()},
         gains=gains,
-        effective_sample_sizes=dict.fromkeys(values, gain.effective_size),
-        doubts=dict.fromkeys(values, doubt) if doubt else {},
+        effective_sample_sizes=dict.fromkeys(("dr", "fqe"), gain.effective_size),
+        doubts=dict.fromkeys(("dr", "fqe"), doubt) if doubt else {},
         probabilities="estimated" if probabilities is None else "logged",
         verdict=word,
         reason=reason,
@@ -132,6 +147,11 @@ def _possible(model: Model, steps: Steps) -> Floats:
 def _within(estimate: Estimate, bounds: Floats) -> Estimate:
     numbers = estimate.value, estimate.low, estimate.high
     return Estimate(*(n if n is None else float(np.clip(n, *bounds)) for n in numbers))  # type: ignore[arg-type]
+
+
+def _moved(estimate: Estimate, by: float) -> Estimate:
+    low, high = (None if end is None else end + by for end in (estimate.low, estimate.high))
+    return Estimate(estimate.value + by, low, high)
 
 
 def _beside(corrected: Estimate, value: float) -> Estimate:

@@ -15,7 +15,7 @@ class Evaluation:
     """A controller's record on episodes that it was not fitted on. ``print`` lays it out.
 
     The dictionaries are keyed by method: "dr" (doubly robust), "fqe" (the same before its
-    correction) or "rollouts".
+    correction), "model" (in a world model, if one can judge) or "rollouts".
 
     Attributes:
         n_episodes: How many were evaluated.
@@ -80,11 +80,13 @@ class Evaluation:
             rows = {"Discounted return": self.values.get("rollouts"), "Return": self.total_reward}
             return aligned([[name, written(value)] for name, value in rows.items() if value])
         size = f"{self.effective_sample_sizes['dr']:,.0f}"
+        modelled = [["  in a model of the system", written(self.gains.get("model"))]]
         return aligned(
             [
                 ["Discounted return of the log", written(self.logged_value)],
                 ["  of the controller (doubly robust)", written(self.values["dr"])],
                 ["Gain", written(self.gains["dr"]) + " (in doubt)" * bool(self.doubts)],
+                *(modelled if "model" in self.gains else ()),
                 ["Effective episodes", size],
             ]
         )

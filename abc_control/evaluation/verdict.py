@@ -25,6 +25,21 @@ def reliable(gain: Gain) -> Estimate | None:
 
 
 def verdict(
+    gain: Estimate, modelled: Estimate | None, thin: str | None, drift: str | None, horizon: int
+) -> tuple[Verdict, str]:
+    """The doubly robust verdict, unless the gain in a world model is surely a loss."""
+    word, reason = _by_log(gain, thin, drift, horizon)
+    if word == "worse" or drift or modelled is None or modelled.high is None or modelled.high >= 0:
+        return word, reason
+    loss = f"in a model of the system, {_interval(modelled)}"
+    if word == "better":
+        return "cannot tell", f"{CANNOT_TELL}: by the logged rewards {_interval(gain)}, but {loss}."
+    return "worse", (
+        f"The controller looks worse than the log: {loss}. The logged rewards alone cannot tell."
+    )
+
+
+def _by_log(
     gain: Estimate, thin: str | None, drift: str | None, horizon: int
 ) -> tuple[Verdict, str]:
     """The estimate rests on the held-out log alone, so drift does not excuse a loss."""
@@ -34,7 +49,7 @@ def verdict(
     ) * int(horizon >= _LONG_HORIZON)
     if thin or gain.low is None or gain.high is None:
         return "cannot tell", f"{CANNOT_TELL}: the estimate cannot be relied on.{long}"
-    interval = f"the gain lies between {show(gain.low, 3)} and {show(gain.high, 3)}"
+    interval = _interval(gain)
     if gain.high < 0:
         return "worse", f"The controller looks worse than the log: {interval}."
     if drift:
@@ -42,3 +57,7 @@ def verdict(
     if gain.low > 0:
         return "better", f"The controller looks better than the log: {interval}."
     return "cannot tell", f"{CANNOT_TELL}: {interval}.{long}"
+
+
+def _interval(gain: Estimate) -> str:
+    return f"the gain lies between {show(gain.low, 3)} and {show(gain.high, 3)}"

@@ -8,7 +8,6 @@ from abc_control.method.model import Model
 from abc_control.method.results import Recommendation
 from abc_control.method.rows import Case
 
-NO_EFFECT = "The log shows no effect of any action"
 _FALLBACKS = {
     HOLD: "the last action",
     "fixed": "a fixed action",
@@ -33,14 +32,21 @@ def describe_choice(decision: Recommendation) -> str | None:
     return " ".join(filter(None, sentences)) or None
 
 
+def why_it_stays(model: Model) -> str:
+    """Begin a sentence on a model that never departs from usual practice."""
+    if model.sees_no_effect:
+        return "The log shows no effect of any action"
+    return "No controller surely beat usual practice in the fit's trials"
+
+
 def _against_usual(decision: Recommendation) -> str | None:
     if not decision._model.defers:
         return None
     usual, options = show_action(decision.usual_action), decision._batch.usual
     assert options is not None
     if decision.candidates[0]._usual:
-        if decision._model.sees_no_effect:
-            return f"{NO_EFFECT}, so this follows usual practice."
+        if decision._model.stays:
+            return f"{why_it_stays(decision._model)}, so this follows usual practice."
         within = ", as far as the limits allow" * bool(decision.limited)
         return f"This is usual practice{within}. No supported action beats it surely enough."
     if not decision._batch.proposal.allowed[options[0]]:
@@ -48,8 +54,11 @@ def _against_usual(decision: Recommendation) -> str | None:
     if decision.advantage is None:
         return f"Usual practice is {usual}, but no case that may be cited took it."
     sure = "a clear advantage" if decision.clear else "which is not clear"
+    fared = "On average, similar cases did"
+    if decision._model.simulates:
+        fared = "Replayed in a model of the system, similar cases do"
     return (
-        f"Usual practice is {usual}. On average, similar cases did better with "
+        f"Usual practice is {usual}. {fared} better with "
         f"{show_action(decision.action)} by {with_interval(decision._model, decision.advantage)}, "
         f"{sure}."
     )
@@ -91,12 +100,28 @@ def describe_value(model: Model) -> str:
     """Finish "the value is"."""
     config, reward = model.search.config, show(model.search.data.schema.reward)
     future = f"future {reward}, discounted by {config.discount:g} a step"
+    if model.simulates:
+        future = f"future {reward}, discounted, in a model of the system"
     return f"the weighted mean of the cases' values ({reward if is_one_step(model) else future})"
+
+
+def return_titles(model: Model) -> tuple[str, str]:
+    """What pages call a case's ``observed`` and ``expected``."""
+    return (
+        ("with their action", "with the usual one") if model.simulates else ("observed", "expected")
+    )
 
 
 def describe_observed(model: Model) -> str:
     """What a case's "observed" and "expected" are."""
     reward = show(model.search.data.schema.reward)
+    if model.simulates:
+        return (
+            f"These returns are estimates, not logged {reward}: a model of the system replays each "
+            "row's episode with the action that it took, and with the usual one, and a planner "
+            "takes the later steps. A case's value is what is expected of the present, plus its "
+            "difference."
+        )
     observed = f"their mean {reward}"
     if not is_one_step(model):
         observed = (
@@ -110,7 +135,7 @@ def describe_observed(model: Model) -> str:
 
 
 def expected_of(case: Case) -> float | None:
-    """The return that the response belief expects of the present, given any case of it."""
+    """The return that a model with cohorts expects of the present, given any case of it."""
     if case.value is None or case.observed is None or case.expected is None:
         return None
     return case.value - (case.observed - case.expected)

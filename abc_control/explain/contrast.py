@@ -7,7 +7,7 @@ import numpy as np
 
 from abc_control.common.text import show, show_action, without_noise
 from abc_control.corpus.labels import label_key
-from abc_control.explain.choice import NO_EFFECT, with_interval
+from abc_control.explain.choice import why_it_stays, with_interval
 from abc_control.explain.figures import show_epsilon, show_residual, show_return
 from abc_control.method.deciding import weigh_another, would_win
 from abc_control.method.results import Candidate, Recommendation
@@ -48,7 +48,7 @@ def why_not(decision: Recommendation, other: Candidate) -> str:
 
 def passed_over(decision: Recommendation) -> Candidate | None:
     """The best of the candidates that score higher than the chosen one, but lack support."""
-    if not decision.supported or decision._model.sees_no_effect:
+    if not decision.supported or decision._model.stays:
         return None
     lacking = (c for c in decision.candidates if not c.supported and c._plausible)
     best = max(lacking, key=lambda candidate: candidate.score, default=None)
@@ -74,8 +74,10 @@ def why_lost(decision: Recommendation, loser: Candidate) -> str:
     if not loser.cases:
         return "no case outside this episode took it"
     model = decision._model
-    if winner._usual and model.sees_no_effect:
-        return f"{NO_EFFECT.lower()}, which leaves no reason to depart from usual practice"
+    if winner._usual and model.stays:
+        return (
+            f"{why_it_stays(model).lower()}, which leaves no reason to depart from usual practice"
+        )
     if not loser._plausible:
         return "the log almost never takes it in histories like this"
     if (winner.supported or winner._usual) and not (loser.supported or loser._usual):

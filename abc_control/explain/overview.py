@@ -87,8 +87,9 @@ def describe_decision(decision: Recommendation, episode: EpisodeId, step: int) -
     if decision._ranking.fell_back[0]:
         facts.append(f"fallback {decision.fallback}")
     elif decision._model.defers and decision.candidates[0]._usual:
-        idle = decision._model.sees_no_effect
-        facts.append("usual practice" + ", as the log shows no effect" * idle)
+        model = decision._model
+        why = "the log shows no effect" if model.sees_no_effect else "nothing surely beat it"
+        facts.append("usual practice" + f", as {why}" * model.stays)
     elif decision._model.defers:
         gain = show_advantage(decision.candidates[0], decision._model) + (
             ", clear" if decision.clear else ", not clear"

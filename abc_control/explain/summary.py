@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from abc_control.common.text import show
-from abc_control.explain.choice import NO_EFFECT
+from abc_control.explain.choice import why_it_stays
+from abc_control.explain.contest import describe_contest
 from abc_control.method.batch import Batch, batches_in
+from abc_control.method.contest import Contest
 from abc_control.method.model import Model
 from abc_control.method.splits import sample_of
 from abc_control.solvers.arrays import Floats, Ints
@@ -29,12 +31,15 @@ class Summary:
     """What a controller learned from its log. ``print`` lays it out.
 
     Attributes:
-        belief: "dynamics" or "response".
+        belief: "dynamics", "planned" or "response".
         predictors: The features that predict the outcome, with their shares, largest first.
         modifiers: Likewise, those that change which action is best.
         effect: Whether the log shows that actions have any effect; None if that was not asked.
         departures: The share of the log's own steps at which it departs from usual practice.
         clear: The share at which it does so with a clear advantage.
+        contest: What the fit tried in a model of the system, as ``entries`` with each one's
+            ``gain`` and its standard ``error``; the ``winner``, or None for usual practice; or why
+            it is ``unjudged``. None if the belief was named.
     """
 
     belief: str
@@ -43,26 +48,33 @@ class Summary:
     effect: bool | None
     departures: float | None
     clear: float | None
+    contest: Contest | None = None
     _rewarded: bool = True
+    _why_it_stays: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The same under the same names, as plain JSON types."""
-        return {name: value for name, value in asdict(self).items() if name[0] != "_"}
+        fields = {name: value for name, value in asdict(self).items() if name[0] != "_"}
+        if self.contest is not None:
+            fields["contest"]["entries"] = list(fields["contest"]["entries"])
+        return fields
 
     def __str__(self) -> str:
         if not self._rewarded:
             return "Learned   to imitate the log; without rewards there is no outcome to predict"
         lines = [f"Outcome   predicted by {_named(self.predictors) or 'no feature'}"]
-        if self.effect is False:
-            return "\n".join([*lines, f"Effect    {NO_EFFECT}, so the controller follows the log."])
-        lines.append(
-            f"Effect    the best action depends on {_named(self.modifiers) or 'no feature'}"
-        )
-        if self.departures is not None:
+        depends = _named(self.modifiers) or "no feature"
+        if self._why_it_stays:
+            lines.append(f"Effect    {self._why_it_stays}, so the controller follows the log.")
+        else:
+            lines.append(f"Effect    the best action depends on {depends}")
+        if self.departures is not None and not self._why_it_stays:
             lines.append(
                 f"Departs   from usual practice at {self.departures:.1%} of the log's steps, "
                 f"with a clear reason at {self.clear:.1%}"
             )
+        if self.contest is not None:
+            lines += describe_contest(self.contest, self.belief)
         return "\n".join(lines)
 
 
@@ -74,7 +86,7 @@ def summary_of(model: Model) -> Summary:
     search, data = model.search, model.search.data
     belief = model.belief
     if not model.objective.rewarded:
-        return Summary(belief, {}, {}, None, None, None, False)
+        return Summary(belief, {}, {}, None, None, None, None, False)
     rows = sample_of(data.acted, _MOST_DECIDED, search.config.seed)
     batches = [batch for _, batch in batches_in(model, data, rows)]
     departures = clear = None
@@ -84,9 +96,8 @@ def summary_of(model: Model) -> Summary:
         clear = float(sum(b.clear(options).sum() for b, options in chosen) / len(rows))
     predictors, modifiers = _importances(model, batches)
     effect = None if model.calibration.effect is None else not model.sees_no_effect
-    return Summary(
-        belief, predictors, {} if effect is False else modifiers, effect, departures, clear
-    )
+    found = predictors, {} if model.stays else modifiers, effect, departures, clear, model.contest
+    return Summary(belief, *found, True, why_it_stays(model) if model.stays else None)
 
 
 def _importances(model: Model, batches: list[Batch]) -> tuple[dict[str, float], dict[str, float]]:

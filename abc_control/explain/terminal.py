@@ -24,6 +24,7 @@ from abc_control.explain.choice import (
     describe_value,
     expected_of,
     is_one_step,
+    return_titles,
 )
 from abc_control.explain.contrast import candidate_for, why_not, why_runner_up_lost
 from abc_control.explain.figures import (
@@ -145,8 +146,9 @@ def _case_table(model: Model, outcomes: Outcomes, cases: tuple[Case, ...], prese
         table.append(["Return"])
         if model.expected is not None:
             pairs = np.array([(case.observed, case.expected) for case in cases])
-            add("observed", map(amount, pairs[:, 0]))
-            add("expected", map(amount, pairs[:, 1]), amount(expected_of(cases[0])))
+            own, usual = return_titles(model)
+            add(own, map(amount, pairs[:, 0]))
+            add(usual, map(amount, pairs[:, 1]), amount(expected_of(cases[0])))
             add("difference", map(amount, pairs[:, 0] - pairs[:, 1]))
         add("value (estimated)", (amount(case.value) for case in cases))
     return table

@@ -71,6 +71,7 @@ class Batch:
         strange: (n,) whether the history holds something that the log never did.
         feasible: The model's limits at these histories.
         proposal: The candidates, if not the model's own choice of them.
+        steps: The histories' step numbers.
     """
 
     def __init__(
@@ -81,9 +82,10 @@ class Batch:
         strange: Bools,
         feasible: Feasible | None = None,
         proposal: Proposal | None = None,
+        steps: Ints | int = 0,
     ) -> None:
         self.model, self.windows, self.skip, self.strange = model.intact(), windows, skip, strange
-        self.proposal = proposal = proposal or propose(model, windows, skip, feasible)
+        self.proposal = proposal = proposal or propose(model, windows, skip, feasible, None, steps)
         options = proposal.owners, proposal.actions
         self.weighed = model.weigh(windows, skip, *options, proposal.practice)
         self.scored = score(proposal, self.weighed, windows)
@@ -104,9 +106,9 @@ class Batch:
         return order[np.searchsorted(owners, np.arange(len(self.windows)))]
 
     def clear(self, options: Ints | int) -> Bools:
-        """Whether each one's advantage has an interval above zero, in a log that shows effects."""
+        """Whether each one's advantage has an interval above zero, in a model that may depart."""
         above = self.scored.advantages[options] > Z * self.scored.errors[options]
-        return above & (not self.model.sees_no_effect)
+        return above & (not self.model.stays)
 
     def choose(self, epsilon: float | None = None, quantile: float | None = None) -> Choices:
         ranking, weighed, n = self.rank(epsilon, quantile), self.weighed, len(self.windows)
@@ -156,7 +158,7 @@ def map_batches(
     def weigh(chunk: Ints) -> Result:
         skip = model.own_rows(own[log.episodes[chunk]], log.steps[chunk])
         (seen, strange), feasible = windows.read(chunk), model.search.feasible_at(log, chunk, paced)
-        return use(chunk, Batch(model, seen, skip, strange, feasible))
+        return use(chunk, Batch(model, seen, skip, strange, feasible, steps=log.steps[chunk]))
 
     return in_threads(weigh, [rows[start : start + size] for start in range(0, len(rows), size)])
 
@@ -175,7 +177,8 @@ def advise_in(
     def advise(chunk: Ints) -> list[NDArray[Any]]:
         """Once for each distinct window; a discrete system has few."""
         seen, strange = windows.read(chunk)
-        keys = row_digests(np.column_stack([seen.reshape(len(chunk), -1), strange]), exact=True)
+        steps = strange * log.steps[chunk]  # only a strange history's advice can depend on them
+        keys = row_digests(np.c_[seen.reshape(len(chunk), -1), strange, steps], exact=True)
         if model.search.constraints:  # they read more than the window
             keys = chunk.astype(keys.dtype)
         _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
@@ -183,7 +186,7 @@ def advise_in(
             np.zeros((len(firsts), 2), np.int64),
             model.search.feasible_at(log, chunk[firsts]),
         )
-        batch = Batch(model, seen[firsts], skip, strange[firsts], feasible)
+        batch = Batch(model, seen[firsts], skip, strange[firsts], feasible, steps=steps[firsts])
         return [field[inverse] for field in batch.advise(epsilon, quantile)]
 
     parts = []
@@ -200,7 +203,8 @@ def batch_of(model: Model, histories: Histories, offered: Floats | None = None) 
     recent = histories.observations, histories.actions, histories.step
     windows, strange = model.search.encoder.read(*recent)
     skip = np.zeros((len(windows), 2), np.int64)
-    batch = Batch(model, windows, skip, strange, model.search.feasible_of(*recent, offered))
+    feasible = model.search.feasible_of(*recent, offered)
+    batch = Batch(model, windows, skip, strange, feasible, steps=histories.step)
     batch.proposal.refuse_if_stuck(None, histories.step)
     return batch
 

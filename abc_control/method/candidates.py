@@ -15,6 +15,7 @@ from abc_control.method.fallback import fallback_actions
 from abc_control.method.model import Model
 from abc_control.method.practice import Practice
 from abc_control.method.search import uniform_candidates
+from abc_control.method.ventures import ventured
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.orderings import distinct
 
@@ -81,6 +82,7 @@ def propose(
     skip: Ints,
     feasible: Feasible | None = None,
     allowed: Allowed | None = None,
+    steps: Ints | int = 0,
 ) -> Proposal:
     """Every discrete action, or some continuous ones, within the limits.
 
@@ -130,7 +132,10 @@ def propose(
     if model.defers:
         proposal.usual = proposal.owners.searchsorted(each)
         if discrete:
-            proposal.usual += within(each, practice.usual)[1][:, 0].astype(np.int64)
+            usual = practice.usual
+            if ventures := model.calibration.ventures:
+                usual = ventured(ventures, search.encoder.scaler, windows, steps, usual)
+            proposal.usual += within(each, usual)[1][:, 0].astype(np.int64)
     return proposal
 
 

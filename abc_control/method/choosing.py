@@ -81,10 +81,11 @@ def score(proposal: Proposal, weighed: Weighed, windows: Floats) -> Scored:
     usual = NO_OTHERS if proposal.usual is None else proposal.usual[weighed.owners]
     sums, calibration = model.moments, model.calibration
     appraisal = search.cases.appraise(hull, skip, *sums, usual, calibration.noise)
-    margin = np.inf if model.sees_no_effect else search.config.evidence_penalty / 2
+    margin = np.inf if model.stays else search.config.evidence_penalty / 2
     figures, favoured = np.empty((6, n)), np.empty(n, bool)
+    stated = model.errors(appraisal)
     _choice_kernel.score(
-        weighed.owners, hull.residuals, appraisal.blends, appraisal.uncertainties, appraisal.errors,
+        weighed.owners, hull.residuals, appraisal.blends, appraisal.uncertainties, stated,
         model.doubts(appraisal), expected, proposal.precedents, usual, float(model.residual_cost),
         float(model.evidence_cost), margin, float(calibration.return_scale), figures, favoured,
     )  # fmt: skip

@@ -73,7 +73,7 @@ def decide_apart(
     if search.constraints is not None or offered is not None:
         seen, taken, step = history.across_outages(search.look_back)
         feasible = search.feasible_of(seen[None], taken[None], step, offered)
-    proposal = propose(model, window, skip, feasible, allowed)
+    proposal = propose(model, window, skip, feasible, allowed, history.step)
     proposal.refuse_if_stuck(history.row and history.row.episode, history.step)
     batch = Batch(model, window, skip, strange, proposal=proposal)
     ranking = rank(proposal, batch.weighed, batch.scored, batch.strange, epsilon, quantile)
@@ -89,7 +89,9 @@ def decide_apart(
         used = fallback_name(search.config, offered is not None)
     limited: tuple[str, ...] = ()
     if search.config.limits is not None:
-        limited, unlimited = _without_limits(batch, ranking, allowed, epsilon, quantile)
+        limited, unlimited = _without_limits(
+            batch, ranking, allowed, history.step, epsilon, quantile
+        )
     return Recommendation(
         action=chosen.action,
         value=chosen.value,
@@ -121,12 +123,17 @@ def decide_apart(
 
 
 def _without_limits(
-    batch: Batch, ranking: Ranking, allowed: Allowed | None, epsilon: float, quantile: float | None
+    batch: Batch,
+    ranking: Ranking,
+    allowed: Allowed | None,
+    step: int,
+    epsilon: float,
+    quantile: float | None,
 ) -> tuple[tuple[str, ...], Floats]:
     """The limits that changed a choice, and what it would have been if they were lifted for it."""
     proposal, chosen = batch.proposal, batch.proposal.actions[ranking.best[0]]
     asked = batch.model, batch.windows, batch.skip
-    free = Batch(*asked, batch.strange, proposal=propose(*asked, allowed=allowed))
+    free = Batch(*asked, batch.strange, proposal=propose(*asked, allowed=allowed, steps=step))
     choice = free.choose(*((epsilon, None) if quantile is None else (None, quantile)))
     usual = free.proposal.usual
     wanted, others = choice.actions[0], free.proposal.actions[slice(0) if usual is None else usual]

@@ -15,15 +15,20 @@ from abc_control.solvers.statistics import standard_error
 
 MOST_TESTED = 60_000
 """Rows that a test of effect looks at."""
-SOON = 0.7
-"""A factor on the discount, under which the next few rewards count."""
+PLAIN = 6.0
+"""A t statistic on the first rows that makes the rest needless."""
+_SOON = 0.7  # a factor on the discount, under which the next few rewards count
 _CERTAIN = 1e6  # stands in for infinity, which a manifest cannot hold
 
 
-def statistic(model: Model, rows: Ints, products: Floats) -> float:
+def weighted_statistic(model: Model, rows: Ints, products: Floats) -> float:
+    """:func:`statistic` of these rows, each counted as the model counts it."""
+    weighted = np.nan_to_num(products) * model.weights_at(rows)[:, None]
+    return statistic(weighted, model.search.data.episodes[rows])
+
+
+def statistic(products: Floats, episodes: Ints) -> float:
     """The largest t statistic of the columns' means, with errors clustered by episode."""
-    episodes = model.search.data.episodes[rows]
-    products = np.nan_to_num(products) * model.weights_at(rows)[:, None]
     means, errors = products.mean(axis=0), standard_error(products, episodes)
     return float(np.max(means / np.maximum(errors, np.abs(means) / _CERTAIN + 1e-300)))
 
@@ -31,7 +36,7 @@ def statistic(model: Model, rows: Ints, products: Floats) -> float:
 def rewards_soon(data: Dataset, discount: float) -> Floats:
     """(n_rows,) the sum of the logged rewards from each row on, of which the first few count."""
     assert data.rewards is not None
-    return lambda_returns(data, data.rewards, SOON * discount)
+    return lambda_returns(data, data.rewards, _SOON * discount)
 
 
 def unforeseen(data: Dataset, rows: Ints, figures: Floats, known: Floats) -> Floats:

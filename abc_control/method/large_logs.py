@@ -14,7 +14,6 @@ import numpy as np
 
 from abc_control.common.cluster import spread
 from abc_control.common.progress import Progress, progress_bar
-from abc_control.config import Config
 from abc_control.corpus.cases import TOLERANCE, Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import stretches
@@ -34,12 +33,12 @@ _SHORTEST_STRETCH = 256
 _CHUNK = 16_384
 
 
-def sample_of(data: Dataset, avoided: Bools, config: Config) -> tuple[Dataset, Ints]:
-    """About half of ``max_cases`` rows, in episodes or long stretches, and which they are.
+def sample_of(data: Dataset, avoided: Bools, wanted: int, seed: int) -> tuple[Dataset, Ints]:
+    """About ``wanted`` rows, in episodes or long stretches, and which they are.
 
     It has no ``avoided`` ones, unless only they have some action, or a gap in some feature.
     """
-    wanted, rng = config.max_cases // 2, np.random.default_rng(config.seed)
+    rng = np.random.default_rng(seed)
     longest = max(wanted // _LEAST_STRETCHES, _SHORTEST_STRETCH)
     begins = (data.steps % longest == 0) | np.diff(avoided, prepend=False)
     bounds = np.append(np.flatnonzero(begins), len(data))
@@ -72,7 +71,8 @@ def folds_of(guide: Model, sampled: Ints, n_rows: int) -> Ints | None:
 def revised(model: Model, revision: Revision, progress: Progress) -> Model:
     """After an edit, by revising the model for a new sample."""
     data, held_out, folds = revision.data, revision.held_out, revision.folds
-    sample, rows = sample_of(data, np.zeros(len(data), bool), model.search.config)
+    config = model.search.config
+    sample, rows = sample_of(data, np.zeros(len(data), bool), config.max_cases // 2, config.seed)
     part = replace(
         revision,
         data=sample,

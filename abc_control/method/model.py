@@ -17,6 +17,7 @@ from abc_control.corpus.cases import TOLERANCE, Appraisal
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.objectives import Objective
 from abc_control.corpus.recognition import Recogniser
+from abc_control.method.contest import Contest
 from abc_control.method.practice import Practice
 from abc_control.method.revision import Revision
 from abc_control.method.search import Search, Weighed
@@ -43,6 +44,8 @@ class Calibration:
         cohort_size: About how many rows a cohort of a common action has; None without cohorts.
         effect: The t statistic of the log's evidence that actions have any effect, if it was asked.
         errors: The held-out errors of single rows and of cohorts, if they chose the belief.
+        predictable: Whether single rows were kept because they predict the system well.
+        ventures: The ``ventures_of`` the log.
     """
 
     residuals: Floats
@@ -53,6 +56,8 @@ class Calibration:
     cohort_size: int | None = None
     effect: float | None = None
     errors: tuple[float, float] | None = None
+    predictable: bool = False
+    ventures: tuple[int, ...] = ()
 
 
 def epsilon_of(config: Config, residuals: Floats) -> float:
@@ -73,6 +78,7 @@ class Model(ABC):
 
     Attributes:
         belief: Its name, as ``Config`` has it.
+        simulates: Whether its rows' values come from a world model, and not from their own rewards.
         search: The log, the encoder, the cases and the options.
         calibration: What held-out episodes showed.
         epsilon: The largest supported residual: the user's, or else the calibrated one.
@@ -85,10 +91,12 @@ class Model(ABC):
         folds: (n_rows,) of cross-fitted networks, the member that never saw the row; -1 for all.
         step_weights: (n_rows,) a further factor on each row; None if all are 1.
         losses: Those of its training, with the ``LOSS_FIELDS``.
+        contest: How the fit chose it; None if the user named the belief.
         check_file: If its arrays lie in a file, raises an InputError once that is overwritten.
     """
 
     belief: ClassVar[str]
+    simulates: ClassVar[bool] = False
 
     search: Search
     calibration: Calibration
@@ -100,6 +108,7 @@ class Model(ABC):
     folds: Ints | None = None
     step_weights: Floats | None = None
     losses: tuple[Loss, ...] = ()
+    contest: Contest | None = None
     check_file: Callable[[], None] | None = None
 
     @classmethod
@@ -165,14 +174,17 @@ class Model(ABC):
         """The configured one, or 0 where no decision counts precedents."""
         return 0.0
 
+    def errors(self, appraisal: Appraisal) -> Floats:
+        """The standard errors that are stated with advantages."""
+        return appraisal.errors
+
     def placed(self, windows: Floats, actions: Floats, folds: Ints | None) -> Floats:
         """The beliefs of logged rows, which may be in these folds."""
         return self.search.encoder.beliefs_with(windows, np.arange(len(windows)), actions)
 
     def tested(self) -> Self:
         """With the result of its test of effect, unless its options do not ask."""
-        asks = self.defers and self.search.config.evidence_penalty
-        found = self.effect() if asks else None
+        found = self.effect() if self.wary else None
         return replace(self, calibration=replace(self.calibration, effect=found))
 
     def intact(self) -> Self:
@@ -203,6 +215,16 @@ class Model(ABC):
     def defers(self) -> bool:
         """Whether its decisions keep to usual practice, unless the cases favour another action."""
         return self.search.config.usual_practice and self.objective.rewarded
+
+    @property
+    def wary(self) -> bool:
+        """Whether its options ask for proof, before it may depart from usual practice at all."""
+        return self.defers and self.search.config.evidence_penalty > 0
+
+    @property
+    def stays(self) -> bool:
+        """Whether it lacks that proof."""
+        return self.sees_no_effect or (self.contest is not None and self.contest.lost)
 
     @property
     def sees_no_effect(self) -> bool:

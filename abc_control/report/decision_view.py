@@ -15,6 +15,7 @@ from abc_control.explain.choice import (
     describe_value,
     expected_of,
     is_one_step,
+    return_titles,
 )
 from abc_control.explain.contrast import candidate_for, passed_over, why_lost, why_not
 from abc_control.explain.outcomes import Outcomes
@@ -69,6 +70,7 @@ def decision_page(
         passed_over=passed_over(decision),
         support=describe_support(decision),
         value=describe_value(model),
+        return_titles=return_titles(model),
         observed_note=describe_observed(model),
         one_step=is_one_step(model),
         expected=expected_of(decision.cases[0]) if decision.cases else None,

@@ -26,10 +26,10 @@ def check_log(data: Dataset, config: Config) -> None:
     check_fallback(config, data.schema)
     if config.limits is not None:
         Constraints(config.limits, data)
-    if config.belief == "response" and not Objective.of(data).rewarded:
+    if config.belief in ("planned", "response") and not Objective.of(data).rewarded:
         raise InputError(
-            "the response belief compares outcomes, but the log has no rewards. Name the reward, "
-            "or leave out the belief to imitate the log."
+            f"the {config.belief} belief compares outcomes, but the log has no rewards. Name the "
+            "reward, or leave out the belief to imitate the log."
         )
 
 

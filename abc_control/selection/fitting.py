@@ -1,8 +1,9 @@
-"""From a log to a model: fit both beliefs, and keep the one that predicts held-out steps better."""
+"""From a log to a model: fit the contestants, and keep one."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,19 +11,27 @@ import numpy as np
 from abc_control.beliefs.dynamics.encoding import fit_encoder
 from abc_control.beliefs.dynamics.model import DynamicsModel, fit_corpus
 from abc_control.beliefs.dynamics.pooling import EncodedRows
+from abc_control.beliefs.planned.model import PlannedModel
 from abc_control.beliefs.response.model import ResponseModel
 from abc_control.common.cluster import check_client
 from abc_control.common.progress import Progress, recorded_losses
 from abc_control.config import Config, dynamics_options
 from abc_control.corpus.dataset import Dataset
 from abc_control.method import large_logs, splits
+from abc_control.method.contest import Contest
 from abc_control.method.model import Model
 from abc_control.selection import one_step
 from abc_control.selection.checks import check_log
+from abc_control.solvers.jobs import Job
 from abc_control.solvers.threads import blas
+from abc_control.world.suitability import why_no_judge
 
 if TYPE_CHECKING:
     from distributed import Client
+
+_BELIEFS: dict[str, type[Model]] = {
+    kind.belief: kind for kind in (DynamicsModel, PlannedModel, ResponseModel)
+}
 
 
 def fit_model(
@@ -31,33 +40,43 @@ def fit_model(
     check_client(client)
     check_log(data, config)
     with recorded_losses(progress) as losses, blas.alone():  # or its sums would vary with threads
-        fit = _better_belief if len(data) <= config.max_cases else _by_sample
+        fit = _select if len(data) <= config.max_cases else _by_sample
         model = fit(data, config, progress, client)
     return replace(model, losses=tuple(losses))
 
 
 def _by_sample(data: Dataset, config: Config, progress: Progress, client: Client | None) -> Model:
     held_out = splits.hold_out(data, config.held_out, np.random.default_rng(config.seed))
-    sample, rows = large_logs.sample_of(data, held_out, config)
-    guide, units = _better_belief(sample, config, progress, client), splits.units_of(data)
+    sample, rows = large_logs.sample_of(data, held_out, config.max_cases // 2, config.seed)
+    guide, units = _select(sample, config, progress, client), splits.units_of(data)
     held_out &= ~np.isin(units, units[rows])
     folds, weights = large_logs.folds_of(guide, rows, len(data)), np.ones(data.n_episodes)
-    return large_logs.taken_in(guide, data, held_out, folds, weights, None, progress, client)
+    whole = large_logs.taken_in(guide, data, held_out, folds, weights, None, progress, client)
+    return replace(whole, contest=guide.contest)
 
 
-def _better_belief(
-    data: Dataset, config: Config, progress: Progress, client: Client | None
-) -> Model:
+def _select(data: Dataset, config: Config, progress: Progress, client: Client | None) -> Model:
+    """The named belief, or else the controller that does best in a world model."""
     held_out = splits.hold_out(data, config.held_out, np.random.default_rng(config.seed))
-    if config.belief == "response":
-        return ResponseModel.fit(data, held_out, config, progress)
-    if config.belief == "dynamics" or data.rewards is None or dynamics_options(config):
-        return DynamicsModel.fit(data, held_out, config, progress, client)
-    if one_step.repeats_exactly(data):
-        return DynamicsModel.fit(data, held_out, config, progress, client)
-    cohorts = ResponseModel.fit(data, held_out, config, progress)
-    rows = EncodedRows(data, fit_encoder(data, held_out, config, progress), config)
-    rows_win, errors = one_step.compared(rows, cohorts)
-    if rows_win:
-        return fit_corpus(rows, held_out, progress, client, errors)
-    return replace(cohorts, calibration=replace(cohorts.calibration, errors=errors))
+    given = data, held_out, config, progress, client
+    if config.belief != "auto":
+        return _BELIEFS[config.belief].fit(*given)
+    if data.rewards is None or dynamics_options(config):
+        return DynamicsModel.fit(*given)
+    if why := why_no_judge(data):
+        return replace(one_step.better_belief(*given), contest=Contest(unjudged=why))
+
+    from abc_control.selection.referee import NO_LUCK, Referee  # it imports torch
+
+    with Job(partial(PlannedModel.fit, *given)) as planning:
+        referee = Referee(data, config, progress)
+        if predictable := referee.replay.lacks_luck():
+            planning.give_up()
+        rows = EncodedRows(data, fit_encoder(data, held_out, config, progress), config)
+        dynamics = fit_corpus(rows, held_out, progress, client, predictable)
+        if predictable:
+            return replace(dynamics, contest=Contest(unjudged=NO_LUCK))
+        planned = planning.result()
+    contest = referee.judge(planned, dynamics)
+    kept = dynamics if contest.unjudged or contest.winner == dynamics.belief else planned
+    return replace(kept, contest=contest)

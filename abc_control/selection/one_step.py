@@ -1,53 +1,57 @@
-"""Choose between single rows and cohorts, by how well each predicts one held-out step."""
+"""Where no world model can judge: keep single rows or cohorts, by their error on one step."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import huber
 
 from abc_control.beliefs.cohorts.grouping import PlacedRows
 from abc_control.beliefs.cohorts.model import CohortModel
+from abc_control.beliefs.dynamics.encoding import fit_encoder
+from abc_control.beliefs.dynamics.model import DynamicsModel, fit_corpus
 from abc_control.beliefs.dynamics.pooling import EncodedRows
+from abc_control.beliefs.response.model import ResponseModel
+from abc_control.common.progress import Progress
+from abc_control.config import Config
 from abc_control.corpus.cases import TOLERANCE
 from abc_control.corpus.dataset import Dataset
-from abc_control.corpus.recognition import row_digests
 from abc_control.corpus.values import Continuations
 from abc_control.encoder.model import Encoder
 from abc_control.method import splits
-from abc_control.solvers.arrays import Floats, Ints
+from abc_control.method.model import Model
+from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.jobs import Job
 from abc_control.solvers.threads import in_chunks
+from abc_control.world.suitability import states_repeat, steps_repeat
 
-_REPEATS = 64  # equal observations that make a cohort by themselves
+if TYPE_CHECKING:
+    from distributed import Client
+
 # Single rows win if their error is at most this share of the cohorts'. Pure noise gives about 1.2.
 _IF_PREDICTABLE, _OTHERWISE = 1.12, 0.95
 _MOST_COMPARED = 10_000
 
 
-def compared(rows: EncodedRows, cohorts: CohortModel) -> tuple[bool, tuple[float, float]]:
-    """Whether single rows win, and their held-out error beside the cohorts'."""
-    checks = splits.sample_of(rows.data.acted & cohorts.held_out, _MOST_COMPARED, rows.config.seed)
+def better_belief(
+    data: Dataset, held_out: Bools, config: Config, progress: Progress, client: Client | None
+) -> Model:
+    """Equal rows keep the effects that are particular to one state, which small networks miss."""
+    if states_repeat(data) or steps_repeat(data):
+        return DynamicsModel.fit(data, held_out, config, progress, client)
+    with Job(partial(fit_encoder, data, held_out, config, progress)) as encoding:
+        cohorts = ResponseModel.fit(data, held_out, config, progress)
+        rows = EncodedRows(data, encoding.result(), config)
+    checks = splits.sample_of(data.acted & held_out, _MOST_COMPARED, config.seed)
     errors = _held_out_errors(rows, cohorts, checks)
-    share = _IF_PREDICTABLE if _predictable(rows.data, rows.encoder, checks) else _OTHERWISE
-    return errors[0] <= errors[1] * share, errors
-
-
-def repeats_exactly(data: Dataset) -> bool:
-    """Whether most rows' states recur often, or their steps recur and never turn out otherwise.
-
-    Equal rows then form cohorts by themselves, or need none. They keep the effects that are
-    particular to one state, which small networks miss.
-    """
-    states = _codes(data.observations)
-    if np.mean(np.bincount(states)[states] >= _REPEATS) > 0.5:
-        return True
-    known = data.acted & (~data.last | data.terminal[data.episodes])
-    steps = _codes(np.column_stack([states, data.actions])[known])
-    outcomes = np.c_[data.rewards, np.where(data.last, -1, np.roll(states, -1))][known]
-    recur = np.sum(np.bincount(steps)[steps] > 1) > len(data) / 2
-    return bool(recur and _codes(np.column_stack([steps, outcomes])).max() == steps.max())
-
-
-def _codes(rows: Floats) -> Ints:
-    """(n,) from 0, equal for equal rows."""
-    return np.unique(row_digests(rows, exact=True), return_inverse=True)[1]
+    kept: Model = cohorts
+    share = _IF_PREDICTABLE if _predictable(data, rows.encoder, checks) else _OTHERWISE
+    if errors[0] <= errors[1] * share:
+        kept = fit_corpus(rows, held_out, progress, client, predictable=True)
+    return replace(kept, calibration=replace(kept.calibration, errors=errors))
 
 
 def _predictable(data: Dataset, encoder: Encoder, checks: Ints) -> bool:

@@ -34,8 +34,10 @@ def _digest(model: Model) -> str:
     if model.action_width:
         plain.append(model.action_width)
     if config.usual_practice or config.distance_weight:
-        plain.append([model.defers, model.sees_no_effect, config.distance_weight])
+        plain.append([model.defers, model.stays, config.distance_weight])
         plain.append([config.evidence_penalty, model.calibration.noise])
+    if model.calibration.ventures:
+        plain.append(model.calibration.ventures)
     if search.constraints is not None:
         fallback = None if callable(config.fallback) else config.fallback
         plain.append([config.limits and vars(config.limits), fallback])

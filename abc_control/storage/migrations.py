@@ -16,7 +16,7 @@ def migrate_model(manifest: dict[str, Any]) -> None:
 
     A model of format 1 has the dynamics belief. Its values and its epsilon were found without usual
     practice and without the distance to the cases, so it goes on deciding without them. Its stored
-    searches are not read.
+    searches are not read. No model before format 3 was tried in a world model.
     """
     manifest["data"].setdefault("unpaid", None)
     manifest["scaler"].setdefault("flags", None)
@@ -34,6 +34,12 @@ def migrate_model(manifest: dict[str, Any]) -> None:
         }
         for section, keys in absent.items():
             manifest[section] = dict.fromkeys(keys) | manifest[section]
+    if manifest["format_version"] < 3:
+        compared = manifest["calibration"]["errors"] is not None
+        manifest["calibration"]["predictable"] = (
+            compared and manifest["encoder"]["kind"] != "response"
+        )
+        manifest["calibration"]["ventures"], manifest["model"]["contest"] = [], None
 
 
 def migrate_decision(version: int, decision: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """Save a model as named arrays and a manifest, and build it again from them."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from abc_control.beliefs.cohorts.model import CohortModel
 from abc_control.beliefs.dynamics.model import DynamicsModel
+from abc_control.beliefs.planned.encoder import PlannedEncoder
+from abc_control.beliefs.planned.model import PlannedModel
 from abc_control.beliefs.response.encoder import ResponseEncoder
 from abc_control.beliefs.response.model import ResponseModel
 from abc_control.common.errors import InputError
@@ -20,6 +22,7 @@ from abc_control.corpus.schema import Schema
 from abc_control.encoder.model import Encoder
 from abc_control.encoder.own import kind_of
 from abc_control.encoder.scaler import Scaler
+from abc_control.method.contest import Contest
 from abc_control.method.fallback import check_fallback
 from abc_control.method.model import Calibration, Model
 from abc_control.method.search import Search
@@ -30,6 +33,7 @@ from abc_control.storage.migrations import migrate_model
 _N_PROBES = 32
 _LEAST_SUMMED = 10**6  # rows, from which a first decision would wait for their running sums
 _KINDS: dict[str, tuple[type[Model], type[Encoder]]] = {
+    "planned": (PlannedModel, PlannedEncoder),
     "response": (ResponseModel, ResponseEncoder),
 }
 """By the kind of encoder. Any other has the dynamics belief."""
@@ -63,7 +67,7 @@ KEYS = {
     ),
     "calibration": (
         *("residuals", "pool_radius", "noise", "return_scale", "n_neighbors", "cohort_size"),
-        *("effect", "errors"),
+        *("effect", "errors", "predictable", "ventures"),
     ),
     "model": (
         "epsilon",
@@ -74,6 +78,7 @@ KEYS = {
         "folds",
         "step_weights",
         "losses",
+        "contest",
     ),
 }
 """The format, section by section. An array is a member of the file; the rest is in the manifest."""
@@ -112,6 +117,7 @@ def save_model(model: Model, path: str | PathLike[str]) -> str:
         manifest["config"]["encoder"] = encoder.kind
     manifest["config"]["limits"] = plain(search.config.limits)
     manifest["model"]["losses"] = plain(model.losses)
+    manifest["model"]["contest"] = model.contest and asdict(model.contest)
     return write_archive(path, manifest, arrays)
 
 
@@ -181,6 +187,8 @@ def _build(manifest: dict[str, Any], arrays: Arrays, own: Any) -> Model:
     schema = Schema.from_json(manifest["schema"])
     parts["config"] |= {} if own is None else {"encoder": own}
     parts["model"]["losses"] = tuple(map(tuple, parts["model"]["losses"]))
+    if parts["model"]["contest"] is not None:
+        parts["model"]["contest"] = Contest.from_json(parts["model"]["contest"])
     belief, kind = _KINDS.get(parts["encoder"]["kind"], (DynamicsModel, Encoder))
     search = Search(
         Dataset(schema, **parts["data"]),
@@ -247,6 +255,7 @@ def _check(model: Model) -> None:
         and cases.n_groups == action_groups(data, data.actions[:1])[1]
         and 0 <= cases.groups.min() <= cases.groups.max() < cases.n_groups,
         "cohorts": _has_cohorts(model, windows),
+        "ventures": set(model.calibration.ventures) <= set(range(data.schema.action.n_labels)),
         "neighbours": isinstance(model.n_neighbors, int)
         and 1 <= model.n_neighbors <= model.search.config.n_neighbors,
     }

@@ -125,3 +125,69 @@ class Randomised(_Visits):
 
     def reference(self) -> Floats:
         return np.ones(self.n)
+
+
+class Messages(Simulation):
+    """A daily prompt to walk helps on free days, the keen most of all, and tires when repeated.
+
+    The unfit get more prompts. Six of the columns are noise.
+    """
+
+    horizon, n_logged, n_tested = 30, 400, 600
+
+    def start(self) -> None:
+        self.fitness, self.keenness, self.fatigue = self.noise(1), self.noise(1), np.zeros(self.n)
+
+    def observe(self) -> Floats:
+        self.free, self.rain = self.rng.binomial(1, 0.5, self.n), self.noise(1)
+        known = self.fitness, self.keenness, self.free, self.rain, self.fatigue
+        return np.column_stack([*known, self.rng.normal(size=(self.n, 6))])
+
+    @property
+    def _benefit(self) -> Floats:
+        return self.free * (1 + self.keenness / 2)
+
+    def respond(self, actions: Floats) -> tuple[Floats, bool]:
+        walked = self.fitness - self.rain / 2 - 0.15 * self.fatigue + actions * self._benefit
+        self.fatigue = 0.7 * self.fatigue + actions
+        return walked + self.noise(1), False
+
+    def habit(self) -> Floats:
+        return self.rng.binomial(1, 1 / (1 + np.exp(self.fitness))).astype(float)
+
+    def reference(self) -> Floats:
+        return (self._benefit > 0.6).astype(float)
+
+
+class Clotting(Simulation):
+    """A weekly dose, to which patients differ in a sensitivity that only their response shows.
+
+    Prescribers adjust it timidly and erratically. Four of the columns are noise.
+    """
+
+    discrete, horizon, n_logged, n_tested = False, 12, 600, 600
+
+    def start(self) -> None:
+        self.age, self.level = self.noise(1), np.ones(self.n)
+        self.sensitivity = 0.3 * np.exp(0.15 * self.age + self.noise(0.3))
+
+    def observe(self) -> Floats:
+        others = self.rng.normal(size=(self.n, 4))
+        return np.column_stack([self.level + self.noise(0.15), self.age, others])
+
+    def respond(self, actions: Floats) -> tuple[Floats, bool]:
+        self.level = 0.4 * self.level + 0.6 * (1 + self.sensitivity * actions) + self.noise(0.15)
+        return self.noise(0.3) - np.abs(self.level - 2.5) - 0.3 * self.age, False
+
+    def habit(self) -> Floats:
+        last = self.taken[:, -1, 0] if self.step else 3.0
+        return (last + 0.3 * (2.5 - self.seen[:, -1, 0]) + self.noise(0.9)).clip(0.5, 12)
+
+    def reference(self) -> Floats:
+        """Estimate the sensitivity from all weeks so far, and aim for 2.5."""
+        if self.step == 0:
+            return 5 * np.exp(-0.15 * self.age)
+        readings = self.seen[..., 0]
+        responses = (readings[:, 1:] - 0.4 * readings[:, :-1]) / 0.6 - 1
+        estimate = responses.sum(axis=1) / self.taken[..., 0].sum(axis=1)
+        return (1.5 / np.maximum(estimate, 0.05)).clip(0.5, 12)

@@ -25,6 +25,7 @@ class CohortEncoder(Encoder, ABC):
     - "last_step": the step number is an input, up to this; 0 if it is not.
     - "bounds", "atoms", "departure_scale": of continuous actions, the logged range, the values
       that often recur, and how far they typically lie from usual practice's mean.
+    - "transition": a linear regression of the innovation on the inputs, the action and 1.
     - "centre", "axes", "advantage_scale": these place a history and an action as a belief.
 
     Where a method takes ``folds``, each window is read by the member of that number alone, which
@@ -84,6 +85,14 @@ class CohortEncoder(Encoder, ABC):
         """(n_members, n) the same by each member."""
         return self._network("expected")(self.inputs(windows))[..., 0]
 
+    def design(self, windows: Floats) -> Floats:
+        """What "transition" multiplies, for windows that hold their action."""
+        actions = windows[:, 0, len(self.scaler.sources) : -2]
+        return np.hstack([self.inputs(windows), actions, np.ones((len(windows), 1))])
+
+    def _innovations(self, windows: Floats) -> Floats:
+        return self.design(windows) @ self.weights["transition"]
+
     def _network(self, name: str) -> Perceptrons:
         if name not in self._networks:
             w = self.weights
@@ -102,6 +111,6 @@ class CohortEncoder(Encoder, ABC):
 def out_of_fold(members: Floats, folds: Ints | None) -> Floats:
     """Reduce (n_members, n) figures to each one's own member's, or else to their mean."""
     mean = np.add.reduce(members) / len(members)
-    if folds is None:
+    if folds is None or len(members) == 1:
         return mean
     return np.where(folds < 0, mean, members[folds, np.arange(len(mean))])

@@ -18,8 +18,7 @@ from abc_control.solvers.arrays import Floats, Ints
 
 LIGHT_LASSO = 0.3
 """The share of the lasso for practice and outcomes, on which many features bear a little."""
-MOST_REGRESSED = 20_000
-"""Rows that are enough for a regression, or for principal axes."""
+_MOST_REGRESSED = 20_000  # rows that are enough for a regression, or for principal axes
 _SHARE_OF_UPDATES = 30  # a round of training takes this fraction of the configured updates
 _PRACTICE_ROUNDS = 6
 _LASSO = 0.6  # over √rows
@@ -71,13 +70,29 @@ class Training(Generic[AnyEncoder]):
         self.encoder = replace(self.encoder, weights=self.encoder.weights | weights)
 
     def fitting(
-        self, inputs: Floats, n_outputs: int, penalty: Floats | float, rare_size: float = 1.0
+        self,
+        inputs: Floats,
+        n_outputs: int,
+        penalty: Floats | float,
+        rare_size: float = 1.0,
+        folds: Ints | None = None,
     ) -> CrossFitting:
         """Of a new network, with this share of the lasso on each input."""
         lasso = np.full(inputs.shape[1], _LASSO / np.sqrt(len(inputs))) * penalty
         sizes, device = (inputs.shape[1], n_outputs), choose_device(self.config.device)
         network = Ensemble(*sizes, self.encoder.scaler, self.generator, rare_size=rare_size)
-        return CrossFitting(network, inputs, self.folds, lasso, device, self.generator)
+        folds = self.folds if folds is None else folds
+        return CrossFitting(network, inputs, folds, lasso, device, self.generator)
+
+    def learn_transition(self, data: Dataset) -> None:
+        """Ridge regression on the rows whose next observation is logged."""
+        windows = self.encoder.windows(data.observations, data.actions, data.steps)
+        rows = np.flatnonzero(data.acted & ~data.last)
+        rows = rows[:: len(rows) // _MOST_REGRESSED + 1]
+        design = self.encoder.design(windows.logged(rows))
+        wanted = windows.scaler.innovations(windows.inputs_at(rows), windows.inputs_at(rows + 1))
+        gram = design.T @ design + np.eye(design.shape[1])
+        self.learn({"transition": np.linalg.solve(gram, design.T @ wanted).astype(float)})
 
     def learn_practice(self, inputs: Floats) -> Ensemble:
         scaler = self.encoder.scaler
@@ -97,7 +112,7 @@ class Training(Generic[AnyEncoder]):
 
     def learn_placing(self, expected: Ensemble, advantage: Ensemble) -> None:
         """Principal axes of the inputs, each weighted by how much these networks use it."""
-        encoder, some = self.encoder, slice(None, None, len(self.rows) // MOST_REGRESSED + 1)
+        encoder, some = self.encoder, slice(None, None, len(self.rows) // _MOST_REGRESSED + 1)
         windows, actions = self.windows[some], self.actions[some]
         inputs, prognosis = encoder.inputs(windows), expected.relevance()
         response = advantage.relevance()[: len(prognosis)]

@@ -11,20 +11,21 @@ from abc_control.method.model import Model
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 _FIRST_ROWS = 8000
-_PLAIN = 6.0  # a t statistic on the first rows that makes the rest needless
 _N_DRAWS, _CHUNK = 4, 1024
 
 
 def effect_of(model: Model) -> float:
     data, seed = model.search.data, model.search.config.seed
-    if model.calibration.errors is not None and (found := _on_next_step(model)) >= _PLAIN:
+    if model.calibration.predictable and (found := _on_next_step(model)) >= effects.PLAIN:
         return found
     usable = data.acted & _unlearned(model)
     for most in (_FIRST_ROWS, effects.MOST_TESTED):
         rows = splits.sample_of(usable, most, seed)
         mutual = len(rows) / data.acted.sum()  # two rows that cite each other count twice
-        found = effects.statistic(model, rows, _by_cases(model, rows)) / math.sqrt(1 + mutual)
-        if found >= _PLAIN or len(rows) == usable.sum():
+        found = effects.weighted_statistic(model, rows, _by_cases(model, rows)) / math.sqrt(
+            1 + mutual
+        )
+        if found >= effects.PLAIN or len(rows) == usable.sum():
             break
     return found
 
@@ -53,10 +54,9 @@ def _unlearned(model: Model) -> Bools:
     """(n_rows,) the rows that the encoder cannot have put beside others with the same luck.
 
     It did not train on them, or their neighbours are equal rows. An edit may leave none; then all.
-    If single rows beat cohorts on held-out episodes there is little luck to learn, and a small
-    log needs every row.
+    In a predictable system there is little luck to learn, and a small log needs every row.
     """
-    every = model.search.encoder.fixed or model.calibration.errors is not None
+    every = model.search.encoder.fixed or model.calibration.predictable
     cases, rows = model.search.cases, model.held_out | every
     if model.calibration.pool_radius == 0:
         rows[cases.members[np.diff(cases.bounds)[cases.owners] > 1]] = True

@@ -21,6 +21,7 @@ from abc_control.method.model import Model, epsilon_of
 from abc_control.method.practice import Practice
 from abc_control.method.revision import Revision
 from abc_control.method.search import Weighed
+from abc_control.method.ventures import ventures_of
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:
@@ -113,11 +114,12 @@ def fit_corpus(
     held_out: Bools,
     progress: Progress,
     client: Client | None = None,
-    errors: tuple[float, float] | None = None,
+    predictable: bool = False,
 ) -> Model:
-    """Everything after the encoder: pool, calibrate and value. ``errors`` chose this belief."""
+    """Everything after the encoder: pool, calibrate and value."""
     data, config = rows.data, rows.config
-    calibration = replace(calibrate(rows, held_out, config.pool_radius), errors=errors)
+    calibration = calibrate(rows, held_out, config.pool_radius)
+    calibration = replace(calibration, predictable=predictable, ventures=ventures_of(data))
     epsilon = epsilon_of(config, calibration.residuals)
     search = rows.pooled(data.acted.astype(float), calibration.pool_radius)
     del rows  # valuing needs the room

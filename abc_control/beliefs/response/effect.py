@@ -34,4 +34,4 @@ def effect_of(model: Model, encoder: ResponseEncoder) -> float:
     outcomes = np.column_stack([figures[:, 0], soon[rows], returns.logged()[rows]])
     known = np.column_stack([model.expected[rows], figures[:, 1:]])
     outcomes = effects.unforeseen(data, rows, outcomes / model.calibration.return_scale, known)
-    return effects.statistic(model, rows, outcomes[:, :1] * outcomes[:, 1:])
+    return effects.weighted_statistic(model, rows, outcomes[:, :1] * outcomes[:, 1:])

@@ -19,11 +19,6 @@ NEXT_SIZE, _EFFECT_SIZE, _OWN_HEAD_SIZE = 3.0, 5.0, 0.3
 
 @dataclass(frozen=True, eq=False)
 class ResponseEncoder(CohortEncoder):
-    """Its ``weights`` also hold "transition".
-
-    That is a linear regression of the innovation on the inputs, the action and 1.
-    """
-
     def beliefs(self, windows: Floats) -> Floats:
         """Those of the histories alone: no advantage, and the log's mean action."""
         matrix, offset = self._to_beliefs
@@ -111,11 +106,3 @@ class ResponseEncoder(CohortEncoder):
         n_seen = len(self.scaler.sources)
         width = n_seen + len(self.scaler.action_mean) + 2
         return np.r_[:n_seen, width - 1 : self.history * width]
-
-    def _innovations(self, windows: Floats) -> Floats:
-        return self.design(windows) @ self.weights["transition"]
-
-    def design(self, windows: Floats) -> Floats:
-        """What "transition" multiplies, for windows that hold their action."""
-        actions = windows[:, 0, len(self.scaler.sources) : -2]
-        return np.hstack([self.inputs(windows), actions, np.ones((len(windows), 1))])

@@ -41,7 +41,7 @@ class _Run(training.Training[ResponseEncoder]):
     ) -> None:
         super().__init__(encoder, data, folds, config)
         self.returns = Returns(encoder, data, config.discount, config.limits)
-        self.learn({"transition": self._transition(data)})
+        self.learn_transition(data)
         inputs = encoder.inputs(self.windows)
         self.learn_practice(inputs)
         self.expected = self.fitting(inputs, 1, training.LIGHT_LASSO)
@@ -73,13 +73,3 @@ class _Run(training.Training[ResponseEncoder]):
     def learn(self, weights: dict[str, Floats]) -> None:
         super().learn(weights)
         self.returns.encoder = self.encoder
-
-    def _transition(self, data: Dataset) -> Floats:
-        """Ridge regression on the rows whose next observation is logged."""
-        windows, rows = self.returns.windows, np.flatnonzero(data.acted & ~data.last)
-        rows = rows[:: len(rows) // training.MOST_REGRESSED + 1]
-        design = self.encoder.design(windows.logged(rows))
-        wanted = windows.scaler.innovations(windows.inputs_at(rows), windows.inputs_at(rows + 1))
-        return np.linalg.solve(
-            design.T @ design + np.eye(design.shape[1]), design.T @ wanted
-        ).astype(float)

@@ -28,9 +28,11 @@ from abc_control.evaluation.assessment.sensitivity import recorded_strengths, se
 from abc_control.evaluation.assessment.stability import stability_of
 from abc_control.evaluation.doubly_robust import Contrasts, Gain, doubly_robust
 from abc_control.evaluation.held_out import held_out_steps
+from abc_control.evaluation.modelled import modelled_gain
 from abc_control.evaluation.offline import evaluation_of, shares
 from abc_control.evaluation.steps import LEAST_EPISODES, Steps
 from abc_control.evaluation.verdict import reliable
+from abc_control.explain.choice import why_it_stays
 from abc_control.method.batch import Advice, advise_in
 from abc_control.method.choosing import threshold
 from abc_control.method.model import Model
@@ -113,7 +115,8 @@ def assess(model: Model, source: Dataset | Source, asked: Questions) -> Findings
         )
         bar.update()
 
-    evaluation = evaluation_of(model, steps, advice.supported, gain, notes, seed)
+    modelled = modelled_gain(model, steps, limits, seed, asked.progress) if rewarded else None
+    evaluation = evaluation_of(model, steps, advice.supported, gain, modelled, notes, seed)
     agreeing = described.agree(by_rules, steps.advice)
     rates = shares(steps, seed, departures=(departs, acted), rules=(agreeing, acted))
     needed = verdict.more_episodes(model, evaluation, gain) if gain else None
@@ -144,7 +147,8 @@ def assess(model: Model, source: Dataset | Source, asked: Questions) -> Findings
         else None,
     )
     randomised = steps.probabilities is not None and not steps.times.any()
-    return verdict.concluded(findings, needed, model.sees_no_effect, randomised)
+    stays = why_it_stays(model) if model.stays else None
+    return verdict.concluded(findings, needed, stays, randomised)
 
 
 def _gain_and_fifths(

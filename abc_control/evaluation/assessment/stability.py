@@ -1,6 +1,7 @@
 """Fit again on bootstrap samples of the episodes, and see which advice stays."""
 
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -57,6 +58,8 @@ def _refitted(model: Model, data: Dataset, weights: Floats, rng: np.random.Gener
     while np.count_nonzero(counts) < min(len(usable), 2):
         counts = np.bincount(rng.choice(usable, len(usable)), minlength=data.n_episodes)
     config = replace(model.search.config, seed=int(rng.integers(2**31)))
+    if model.contest and model.contest.winner:  # the question is how steady that one is
+        config = replace(config, belief=cast(Any, model.contest.winner))
     kept, drawn = counts > 0, (counts * weights)[counts > 0]
     factors = weights_of(model, {})[1][kept[data.episodes]]
     return refitted(keep_episodes(data, kept), config, drawn, factors, False)

@@ -52,7 +52,7 @@ def failed(placebo: Finding) -> bool:
 
 
 def concluded(
-    found: Findings, needed: Needed | None, no_effect: bool, randomised: bool
+    found: Findings, needed: Needed | None, why_it_stays: str | None, randomised: bool
 ) -> Findings:
     """Write the reason. A failed placebo check withdraws the verdict."""
     if found.verdict is None:
@@ -68,7 +68,13 @@ def concluded(
         )
         return replace(found, verdict="cannot tell", reason=reason, more_episodes=None)
     parts = [found.reason]
-    if found.verdict != "cannot tell" and found.gain and found.evaluation.logged_value:
+    by_model = _rests_on_model(found)
+    if (
+        found.verdict != "cannot tell"
+        and found.gain
+        and found.evaluation.logged_value
+        and not by_model
+    ):
         parts = [
             f"The controller looks {found.verdict} than the log. It departs from usual practice at "
             f"{percent(found.departures.value)} of the steps, and changes {describe_return(found)} "
@@ -80,14 +86,14 @@ def concluded(
         parts.append(f"Also, {found.evaluation.doubts['dr']}.")
     if (n_episodes := found.evaluation.n_episodes) < LEAST_EPISODES and not found.sensitivity:
         parts.append(f"With {counted(n_episodes, 'held-out episode')}, every figure here is rough.")
-    if no_effect:
-        parts.append("Its own log showed no effect of the actions, so it keeps to usual practice.")
+    if why_it_stays:
+        parts.append(f"{why_it_stays}, so the controller keeps to usual practice.")
     if needed:
         more = counted(needed.episodes, "more episode")
         parts.append(
             f"It would take about {more} to show a gain or loss of {show(needed.gain, 2)}."
         )
-    if found.sensitivity and found.verdict != "cannot tell":
+    if found.sensitivity and found.verdict != "cannot tell" and not by_model:
         what = "gain" if found.verdict == "better" else "loss"
         parts.append(
             "The log gives its actions' probabilities. If they are right, no unrecorded reason "
@@ -102,6 +108,12 @@ def concluded(
     if sensitivity and randomised:
         sensitivity = replace(sensitivity, fragile=False)
     return replace(found, reason=" ".join(parts), sensitivity=sensitivity)
+
+
+def _rests_on_model(found: Findings) -> bool:
+    """Whether it is a "worse" that the doubly robust estimate does not give."""
+    shown = found.sensitivity and found.gain and found.gain.high is not None and found.gain.high < 0
+    return found.verdict == "worse" and not shown
 
 
 def describe_return(found: Findings) -> str:

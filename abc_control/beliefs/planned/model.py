@@ -1,0 +1,95 @@
+"""The planned belief as a ``Model``."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from abc_control.beliefs.cohorts.encoder import CohortEncoder, out_of_fold
+from abc_control.beliefs.cohorts.grouping import PlacedRows
+from abc_control.beliefs.cohorts.model import CohortModel
+from abc_control.common.errors import InputError
+from abc_control.common.progress import Progress
+from abc_control.config import Config
+from abc_control.corpus.cases import Appraisal
+from abc_control.corpus.dataset import Dataset
+from abc_control.method.revision import Revision
+from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.threads import in_chunks
+from abc_control.world.suitability import why_no_model
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_SHARED = 0.6  # of the error of one row's value
+
+
+class PlannedModel(CohortModel):
+    """A row's value is what its action adds to the usual one, when its episode is rolled out.
+
+    The world model is not kept. So an edit that only drops or weighs rows keeps their values, and
+    the result of the test of effect; any other plans again.
+    """
+
+    belief = "planned"
+    simulates = True
+
+    @classmethod
+    def learned(
+        cls,
+        data: Dataset,
+        held_out: Bools,
+        weights: Floats,
+        step_weights: Floats | None,
+        config: Config,
+        progress: Progress,
+    ) -> Self:
+        if why := why_no_model(data):
+            raise InputError(
+                f"the planned belief needs a model of the system, but {why}. Fit with another."
+            )
+        from abc_control.beliefs.planned.fitting import fit_plan  # it imports torch
+
+        plan, folds = fit_plan(data, config, progress), np.full(len(data), -1)
+        folds[plan.rows] = plan.folds
+        values, expected = _estimated(plan.encoder, data, folds)
+        values[plan.rows] = plan.values
+        rows = PlacedRows(data, plan.encoder, config, folds, values, expected)
+        model = cls.of(rows, held_out, weights, step_weights)
+        return replace(model, calibration=replace(model.calibration, effect=plan.effect)).tested()
+
+    def revised(self, revision: Revision, progress: Progress) -> Self:
+        retrains = revision.retrains or bool((revision.origins < 0).any())
+        return super().revised(replace(revision, retrains=retrains), progress)
+
+    def revalued(self, revision: Revision, progress: Progress) -> tuple[Floats, Floats]:
+        assert self.values is not None
+        assert self.expected is not None
+        return self.values[revision.origins], self.expected[revision.origins]
+
+    def values_in(
+        self, data: Dataset, folds: Ints | None, progress: Progress, client: Client | None
+    ) -> tuple[Floats, Floats]:
+        return _estimated(self.encoder, data, folds)
+
+    def errors(self, appraisal: Appraisal) -> Floats:
+        """Rows share the world model's faults, so however many they are, some doubt remains."""
+        return np.hypot(appraisal.errors, _SHARED * self.calibration.noise * (appraisal.errors > 0))
+
+    def effect(self) -> float:
+        return self.calibration.effect or 0.0
+
+
+def _estimated(encoder: CohortEncoder, data: Dataset, folds: Ints | None) -> tuple[Floats, Floats]:
+    """``values`` and ``expected`` by the networks, which stand in for rollouts in a large log."""
+    every = encoder.windows(data.observations, data.actions, data.steps)
+
+    def read(rows: Ints) -> Floats:
+        windows, own = every.at(rows), None if folds is None else folds[rows]
+        members = encoder.advantages(windows, np.arange(len(rows)), data.actions[rows])
+        return np.column_stack([out_of_fold(members, own), encoder.expected(windows, own)])
+
+    values, expected = in_chunks(read, np.arange(len(data))).T
+    return values * data.acted, expected.copy()

@@ -1,0 +1,80 @@
+"""Try each controller in a world model that taught none of them, and keep the best."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from abc_control.common.progress import Progress, progress_bar
+from abc_control.config import Config
+from abc_control.corpus.dataset import Dataset
+from abc_control.method import splits
+from abc_control.method.contest import LOG, Contest, Entry
+from abc_control.method.model import Model
+from abc_control.solvers.arrays import Floats
+from abc_control.world.model import JUDGE, World
+from abc_control.world.replay import Replay
+from abc_control.world.trials import Trials, affordable, decisions_of, usual_practice_of
+
+NO_LUCK = "the system has so little noise that a model's errors would pass for luck"
+UNREPRODUCED = "no controller, usual practice included, earns in the model what the log earned"
+_HORIZON = 100  # steps; a longer episode is tried in stretches
+_LEAST_RUNS = 30
+_DIGITS = 3
+
+
+class Referee:
+    """Each run is replayed by the member that never saw it, and may not cite its own episode."""
+
+    def __init__(self, log: Dataset, config: Config, progress: Progress) -> None:
+        self._world, self._log, self._discount = (
+            World.fit(log, config, JUDGE, progress),
+            log,
+            config.discount,
+        )
+        self._progress, self.replay = (
+            progress,
+            Replay(self._world, self._world.data, self._world.folds),
+        )
+
+    def judge(self, planned: Model, *others: Model) -> Contest:
+        """The first also gives usual practice, and its test of effect is that of world models."""
+        contestants = planned, *others
+        trials = self._trials(max(model.search.look_back for model in contestants))
+        own, world = splits.own_rows(self._log, self._world.rows), self._world
+        assert world.data.rewards is not None
+        usual, returns = trials.returns(usual_practice_of(planned)), []
+        with progress_bar("trying controllers", len(contestants), self._progress) as bar:
+            for model in contestants:
+                free = replace(model, calibration=replace(model.calibration, effect=None))
+                returns.append(trials.returns(decisions_of(free, own.__getitem__)))
+                bar.update()
+        logged = trials.logged(world.unit * world.data.rewards)
+        if all(_entry(LOG, logged - found).sure for found in (usual, *returns)):
+            return Contest(unjudged=UNREPRODUCED)
+        entries = [
+            _entry(
+                model.belief, found - usual, not (model.sees_no_effect or planned.sees_no_effect)
+            )
+            for model, found in zip(contestants, returns, strict=True)
+        ]
+        entries.sort(key=lambda entry: -entry.gain)
+        passing = (one for one in entries if (one.sure and one.borne_out) or not planned.wary)
+        winner = next((one.name for one in passing), None)
+        return Contest((*entries, _entry(LOG, logged - usual)), len(usual), trials.horizon, winner)
+
+    def _trials(self, look_back: int) -> Trials:
+        data = self._world.data
+        horizon = min(_HORIZON, len(data) // _LEAST_RUNS)
+        firsts = np.flatnonzero((data.steps % horizon == 0) & data.acted)
+        lengths = np.minimum(data.starts[data.episodes[firsts] + 1] - firsts, horizon)
+        self.replay.look_back, some = look_back, affordable(lengths)
+        return Trials(self.replay, firsts[some], lengths[some], self._discount)
+
+
+def _entry(name: str, gains: Floats, borne_out: bool = True) -> Entry:
+    """Rounded, or a stored mean could give back an episode that is later dropped."""
+    figures = gains.mean(), gains.std() / np.sqrt(max(len(gains) - 1, 1))
+    gain, error = (float(f"{figure:.{_DIGITS}g}") for figure in figures)
+    return Entry(name, gain, error, borne_out)

@@ -1,0 +1,90 @@
+"""Ask what a world model's predictions rest on, by giving it parts of other rows' histories."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from abc_control.corpus.dataset import Dataset
+from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.perceptrons import N_MEMBERS
+from abc_control.world.memory import tensor
+from abc_control.world.networks import Networks, paying
+from abc_control.world.transitions import Transitions
+
+_ROWS = 2000  # of each fold
+_SURE = 3.0  # standard errors
+_STEADY = 0.8  # a clock or a setpoint changes by the same amount in over this share of the steps
+_MATERIAL = 0.25  # of the variance of such a feature's changes
+_REMEMBERED = 0.03  # the share by which an error must grow without the past
+
+
+class Influence:
+    """On rows that each member never trained on."""
+
+    def __init__(self, networks: Networks, data: Dataset, folds: Ints) -> None:
+        self._networks, self._memory, layout = networks, networks.memory, networks.layout
+        rng, after = np.random.default_rng(0), Transitions.of(data)
+        runs = [np.flatnonzero(after.onward & (folds == member)) for member in range(N_MEMBERS)]
+        size = min(_ROWS, *map(len, runs))
+        rows = np.concatenate([rng.permutation(run)[:size] for run in runs])
+        self._histories, self._others = self._memory.read(data, rows), rng.permutation(len(rows))
+        self._actions, following = self._memory.actions(data.actions[rows]), after.following[rows]
+        self._following, self._rewards = (
+            tensor(layout.scaler.observations(following)),
+            after.rewards[rows],
+        )
+        self._predicted, self._levels = (
+            np.append(layout.numbers, layout.codes),
+            layout.levels_in(following),
+        )
+        changes = (following - data.observations[rows]) / layout.scaler.scale
+        self._changes = np.nan_to_num(changes[:, layout.numbers])
+        self._known = np.c_[~np.isnan(changes[:, self._predicted]), np.ones(len(rows))]
+        self._least = self._losses(self._histories, self._actions)
+
+    def movable(self) -> Bools:
+        """(n_features,) those that are surely predicted worse with another row's actions.
+
+        Then in turn those that are predicted worse with another row's movable features too. A
+        rollout copies the rest from the log: a model that simulated the hour or the weather would
+        let them drift, and blame the controller.
+        """
+        changes, found = self._changes, np.zeros(len(self._networks.layout.changing), bool)
+        usual, needed = np.median(changes, axis=0), np.zeros(self._least.shape[1])
+        steady = np.mean(np.abs(changes - usual) <= 0.1 * np.abs(usual), axis=0) > _STEADY
+        needed[: len(usual)] = steady * _MATERIAL * changes.var(axis=0)
+        while True:
+            worse = self._worse(self._memory.about(found), self._actions[self._others], needed)
+            if found[moved := self._predicted[worse[:-1]]].all():
+                return found
+            found[moved] = True
+
+    def remembers(self) -> bool:
+        """Whether any feature, or the reward, is predicted worse after another row's past."""
+        needed = _REMEMBERED * self._least.mean(axis=0) + _REMEMBERED**2 * self._variances
+        return bool(self._worse(self._memory.past, self._actions, needed).any())
+
+    @property
+    def _variances(self) -> Floats:
+        """Of what each loss is about, so that an error near 0 may grow without meaning anything."""
+        codes = np.ones(self._levels.shape[1])
+        return np.r_[self._changes.var(axis=0), codes, 1.0]
+
+    def _worse(self, swapped: Bools, actions: Tensor, needed: Floats) -> Bools:
+        """Which losses surely grow, by more than is needed, with these entries from other rows."""
+        own, others = self._histories, self._histories[self._others]
+        losses = self._losses(torch.where(torch.from_numpy(swapped), others, own), actions)
+        growths = losses - self._least
+        errors = growths.std(axis=0) / np.sqrt(len(growths))
+        return growths.mean(axis=0) > np.maximum(_SURE * errors, needed)
+
+    @torch.no_grad()
+    def _losses(self, histories: Tensor, actions: Tensor) -> Floats:
+        """Squared errors: of the numbers, the codes' chances and the standardised reward."""
+        networks, inputs = self._networks, torch.cat([histories, actions], 1)
+        levels = networks.next_levels(inputs).numpy()
+        chances = np.take_along_axis(levels, self._levels[..., None], 2)[..., 0]
+        paid = networks.rewards(paying(self._memory, histories, actions, self._following)).numpy()
+        errors = [networks.next_changes(inputs).numpy() - self._changes, 1 - chances]
+        errors.append((paid - self._rewards) / networks.rewards.scale)
+        return np.column_stack(errors) ** 2 * self._known

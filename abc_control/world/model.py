@@ -1,0 +1,77 @@
+"""Fit a world model to a log."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from abc_control.common.progress import Progress
+from abc_control.config import Config
+from abc_control.corpus.dataset import Dataset
+from abc_control.corpus.editing import in_reward_units
+from abc_control.encoder.labels import label_flags
+from abc_control.encoder.scaler import Scaler
+from abc_control.encoder.torch_tools import one_thread
+from abc_control.method import large_logs
+from abc_control.solvers.arrays import Bools, Ints
+from abc_control.solvers.perceptrons import N_MEMBERS
+from abc_control.world import training
+from abc_control.world.edges import Edges
+from abc_control.world.influence import Influence
+from abc_control.world.networks import Networks
+from abc_control.world.transitions import Transitions
+
+TEACHER, JUDGE = "world model", "referee's model"
+"""A planner learns in the one, and is tried in the other, which has other folds and other luck."""
+_MOST_ROWS = 40_000
+_LEAST_UNITS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """Networks that predict the next step, and what a rollout needs beside them.
+
+    Attributes:
+        data: The log that it learned from, or a sample of a large one. Its rewards are in ``unit``.
+        rows: Where those rows lie in the whole log.
+        folds: For each of them, the member that never trained on it.
+        movable: (n_features,) those that actions can move.
+    """
+
+    networks: Networks
+    data: Dataset
+    rows: Ints
+    folds: Ints
+    unit: float
+    movable: Bools
+    edges: Edges
+
+    @classmethod
+    def fit(cls, log: Dataset, config: Config, role: str, progress: Progress) -> World:
+        scaler, rows, data = Scaler.fit(log, label_flags(log, config)), np.arange(len(log)), log
+        rng = np.random.default_rng([config.seed, role == JUDGE])
+        seed = int(rng.integers(2**31))
+        if len(log) > _MOST_ROWS:
+            data, rows = large_logs.sample_of(log, np.zeros(len(log), bool), _MOST_ROWS, seed)
+        (data, unit), folds = in_reward_units(data), folds_of(data, rng)
+        config = replace(config, seed=seed)
+        with one_thread():
+            networks = training.train(data, scaler, folds, config, role, progress)
+            influence = Influence(networks, data, folds)
+            if config.history is None and networks.memory.history > 1 and not influence.remembers():
+                # A past that tells nothing would only give every network more noise to learn.
+                config, role = replace(config, history=1), f"{role}, no past"
+                networks = training.train(data, scaler, folds, config, role, progress)
+                influence = Influence(networks, data, folds)
+            movable = influence.movable()
+        edges = Edges.of(networks.layout, data, movable)
+        return cls(networks, data, rows, folds, unit, movable, edges)
+
+
+def folds_of(log: Dataset, rng: np.random.Generator) -> Ints:
+    """(n_rows,) by episode, or by stretch of a long one. Each has its share of those that go on."""
+    onward = Transitions.of(log).onward
+    units = np.cumsum(log.steps % max(onward.sum() // _LEAST_UNITS, 1) == 0) - 1
+    order = np.lexsort((rng.random(units[-1] + 1), np.bincount(units, onward) == 0))
+    return (np.argsort(order) % N_MEMBERS)[units]
