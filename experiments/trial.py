@@ -79,6 +79,7 @@ class Trial:
                 "seconds": seconds,
                 "belief": model.belief,
                 "effect": model.calibration.effect,
+                "departs": not model.stays,
             } | chosen
 
         return self.cell("fit", measure)

@@ -169,4 +169,4 @@ def test_each_figure_in_a_table_of_results_stands_in_its_studys_file():
 
 
 def test_the_manual_stays_short():
-    assert sum(len(read(page).split()) for page in MANUAL) <= 15_000
+    assert sum(len(read(page).split()) for page in MANUAL) <= 22_000

@@ -6,7 +6,7 @@ from pathlib import Path
 from abc_control.cli import options
 
 _STUDIES = (
-    *("noisy", "exact", "pendulum", "maze", "ward", "harder", "epsilon", "hull"),
+    *("outside", "noisy", "exact", "pendulum", "maze", "ward", "harder", "epsilon", "hull"),
     *("ablation", "sweeps", "zone", "streaming", "congestion", "reasons"),
 )
 

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from abc_control.common.messages import listed
 from abc_control.corpus.dataset import Dataset
 from abc_control.evaluation.basis import Maps
+from abc_control.evaluation.next_step import NextStep
+from abc_control.method.embedding import beliefs_at
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Floats, Ints
 
@@ -24,28 +26,26 @@ _MATERIAL = 0.15  # standard deviations of what the step changes or earns
 
 def doubt_on_drift(model: Model, log: Dataset, rows: Ints) -> str | None:
     """Say what responds otherwise, at these rows of the log, than it does in the corpus."""
-    corpus, scaler = model.search.data, model.search.encoder.scaler
-    old, new = _sample(model, corpus, np.arange(len(corpus))), _sample(model, log, rows)
-    inputs, actions, beliefs, hidden, outcomes, stretches = (
-        np.concatenate(pair) for pair in zip(old, new, strict=True)
+    corpus, terms = model.search.data, NextStep(model.search.encoder.scaler)
+    old, new = (
+        _sample(model, terms, corpus, np.arange(len(corpus))),
+        _sample(model, terms, log, rows),
     )
-    maps, later = Maps(), np.arange(len(inputs)) >= len(old[0])
+    features, actions, beliefs, outcomes, stretches = map(
+        np.concatenate, zip(old, new, strict=True)
+    )
+    maps, later = Maps(), np.arange(len(features)) >= len(old[0])
     stretches = np.unique(2 * stretches + later, return_inverse=True)[1]
-    inputs, actions = maps.leading("inputs", inputs), maps.leading("actions", actions, 16)
-    alike = [maps.unit("beliefs", beliefs), maps.unit("actions", actions) / 2]
-    design = [inputs.clip(-10, 10), actions, 4 * maps.unit("hidden", maps.leading("all", hidden))]
-    design += [10 * maps.radial("alike", alike, 200), np.full((len(later), 1), 10.0)]
     ways = [maps.leading("few", actions, 4), maps.leading("state", beliefs, 4)]
     ways = [maps.standard("ways", np.hstack(ways)), np.ones((len(later), 1))]
-    features, shifts = np.hstack(design), np.where(later[:, None], np.hstack(ways), 0.0)
+    shifts = np.where(later[:, None], np.hstack(ways), 0.0)
 
     changed: list[str] = []
-    names = [*(corpus.schema.features[j].name for j in scaler.numeric), "reward"]
     for at in (slice(-1), slice(-1, None)):  # a last row has a reward, but no next reading
         used = np.isfinite(outcomes[:, at]).any(axis=1)
         if min(np.sum(used & later), np.sum(used & ~later)) > _STRETCH:
             parts = features[used], shifts[used], outcomes[used, at], stretches[used]
-            changed += [names[at][j] for j in _changed(*parts)]
+            changed += [terms.names[at][j] for j in _changed(*parts)]
     if not changed:
         return None
     return (
@@ -54,20 +54,16 @@ def doubt_on_drift(model: Model, log: Dataset, rows: Ints) -> str | None:
     )
 
 
-def _sample(model: Model, log: Dataset, rows: Ints) -> list[NDArray[Any]]:
-    encoder, numeric = model.search.encoder, model.search.encoder.scaler.numeric
-    assert log.rewards is not None
-    rows = np.random.default_rng(0).permutation(rows[log.acted[rows]])[:_MOST_ROWS]
-    windows = encoder.windows(log.observations, log.actions, log.steps).at(rows)
-    asked = windows, np.arange(len(rows)), log.actions[rows]
-    changes = log.observations[(rows + 1) % len(log)] - log.observations[rows]
-    changes = np.where(log.last[rows, None], np.nan, changes[:, numeric])
+def _sample(model: Model, terms: NextStep, log: Dataset, rows: Ints) -> list[NDArray[Any]]:
+    encoder, rows = model.search.encoder, rows[log.acted[rows]]
+    rows = np.random.default_rng(0).permutation(rows)[:_MOST_ROWS]
+    changes = terms.outcomes(log, rows)
+    changes[:, :-1] -= log.observations[rows][:, encoder.scaler.numeric]
     return [
-        windows.reshape(len(rows), -1),
+        terms.design(log, rows),
         encoder.scaler.actions(log.actions[rows])[:, :-1],
-        encoder.beliefs_with(*asked),
-        encoder.hidden(*asked),
-        np.column_stack([changes, log.rewards[rows]]),
+        beliefs_at(model, log, rows),
+        changes,
         rows - log.steps[rows] % _STRETCH,
     ]
 

@@ -22,6 +22,7 @@ from abc_control.method.contest import Contest
 from abc_control.method.model import Model
 from abc_control.selection import one_step
 from abc_control.selection.checks import check_log
+from abc_control.solvers.arrays import Bools
 from abc_control.solvers.jobs import Job
 from abc_control.solvers.threads import blas
 from abc_control.world.suitability import why_no_judge
@@ -63,20 +64,30 @@ def _select(data: Dataset, config: Config, progress: Progress, client: Client | 
         return _BELIEFS[config.belief].fit(*given)
     if data.rewards is None or dynamics_options(config):
         return DynamicsModel.fit(*given)
-    if why := why_no_judge(data):
-        return replace(one_step.better_belief(*given), contest=Contest(unjudged=why))
+    contest = Contest(unjudged=why_no_judge(data))
+    if not contest.unjudged:
+        kept, contest = _refereed(*given)
+        if kept is not None:
+            return replace(kept, contest=contest)
+    return replace(one_step.better_belief(*given), contest=contest)
 
+
+def _refereed(
+    data: Dataset, held_out: Bools, config: Config, progress: Progress, client: Client | None
+) -> tuple[Model | None, Contest]:
+    """Fit the planned and the dynamics belief, and keep one; or none, if the model proves unfit."""
     from abc_control.selection.referee import NO_LUCK, Referee  # it imports torch
 
-    with Job(partial(PlannedModel.fit, *given)) as planning:
+    with Job(partial(PlannedModel.fit, data, held_out, config, progress)) as planning:
         referee = Referee(data, config, progress)
         if predictable := referee.replay.lacks_luck():
             planning.give_up()
         rows = EncodedRows(data, fit_encoder(data, held_out, config, progress), config)
         dynamics = fit_corpus(rows, held_out, progress, client, predictable)
         if predictable:
-            return replace(dynamics, contest=Contest(unjudged=NO_LUCK))
+            return dynamics, Contest(unjudged=NO_LUCK)
         planned = planning.result()
     contest = referee.judge(planned, dynamics)
-    kept = dynamics if contest.unjudged or contest.winner == dynamics.belief else planned
-    return replace(kept, contest=contest)
+    if contest.unjudged:
+        return None, contest
+    return (dynamics if contest.winner == dynamics.belief else planned), contest

@@ -84,6 +84,10 @@ class Memory:
     def actions(self, stored: Floats) -> Tensor:
         return tensor(self.scaler.actions(stored)[:, :-1])
 
+    def last_actions(self, histories: Tensor) -> Tensor:
+        """Of histories that hold an earlier step."""
+        return histories.split(self.sizes, 1)[2][:, self.n_inputs : self.width - 2]
+
     def stored(self, actions: Tensor) -> Floats:
         """The inverse of :meth:`actions`."""
         numbers = self.scaler.action_mean + self.scaler.action_scale * actions.detach().numpy()

@@ -25,7 +25,7 @@ from abc_control.world.transitions import Transitions
 TEACHER, JUDGE = "world model", "referee's model"
 """A planner learns in the one, and is tried in the other, which has other folds and other luck."""
 _MOST_ROWS = 40_000
-_LEAST_UNITS = 20
+_UNITS, _LONG = 20, 256  # a longer episode is cut if it holds over one of so many parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +72,8 @@ class World:
 def folds_of(log: Dataset, rng: np.random.Generator) -> Ints:
     """(n_rows,) by episode, or by stretch of a long one. Each has its share of those that go on."""
     onward = Transitions.of(log).onward
-    units = np.cumsum(log.steps % max(onward.sum() // _LEAST_UNITS, 1) == 0) - 1
+    n_rows = int(onward.sum())
+    longest = max(n_rows // _UNITS, min(_LONG, n_rows // (2 * N_MEMBERS)), 1)
+    units = np.cumsum(log.steps % longest == 0) - 1
     order = np.lexsort((rng.random(units[-1] + 1), np.bincount(units, onward) == 0))
     return (np.argsort(order) % N_MEMBERS)[units]

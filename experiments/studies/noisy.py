@@ -8,6 +8,7 @@ from typing import Any
 
 from abc_control.experiments.baselines.advantage import networks_alone
 from abc_control.experiments.baselines.doubly_robust import doubly_robust
+from abc_control.experiments.baselines.planner import planner_alone
 from abc_control.experiments.networking.streaming import StreamingEnv
 from abc_control.experiments.noisy import problems, repeated, single
 from abc_control.experiments.noisy.claims import check_claims
@@ -79,6 +80,8 @@ def _scores(study: Study, name: str, task: Problem, seed: int) -> dict[str, Any]
 
     def networks() -> float:
         model = trial.model
+        if model.belief == "planned":
+            return task.score(planner_alone(model), trial.data.schema)
         if model.belief != "response":
             model = fit_model(trial.data, replace(trial.config, belief="response"), False)
         return task.score(networks_alone(model), trial.data.schema)

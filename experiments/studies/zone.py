@@ -21,9 +21,8 @@ from abc_control.method.batch import batch_of
 from abc_control.method.model import Model
 from abc_control.method.rollouts import Histories
 
-SETTINGS: dict[str, Any] = {"belief": "dynamics", "history": 4, "discount": 0.9}
-"""Those of docs/operating.md. They and the limits were chosen on logs 50 to 56, in other rooms."""
 LIMITS = Limits(low=0, high=100, min_hold=2)
+"""Those of docs/operating.md. They were chosen on logs 50 to 56, in other rooms."""
 _FIRST_ROOM, _WARM_UP, _BEFORE, _AFTER = 1000, 72, 3 * zone.DAY, 200
 _UNCHANGED = "Nothing changed"
 _MODES = "Shadow", "Closed loop"
@@ -72,8 +71,8 @@ FAULTS: dict[str, Callable[[_Room], None]] = {
 def run(out: Path, quick: bool) -> None:
     study = Study("zone", out, quick)
     n_days, n_rooms, n_steps = (8, 1, 20) if quick else (120, 10, 7 * zone.DAY)
-    options = {"The how-to": SETTINGS | {"limits": LIMITS}}
-    options |= {} if quick else {"Without its limits": SETTINGS, "The defaults": {}}
+    options: dict[str, dict[str, Any]] = {"The how-to": {"limits": LIMITS}}
+    options |= {} if quick else {"Without its limits": {}}
     log = partial(_log, n_days)
     trials = {
         title: [Trial(study, f"zone-{i}", seed, log, **settings) for seed in study.seeds]

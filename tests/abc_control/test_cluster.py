@@ -187,7 +187,7 @@ def test_a_model_is_sent_once_for_all_its_uses(client, monkeypatch):
     swept = sweep(controller, epsilons=[0.1], n_candidates=[4, 8], client=client)
     for seed in (1, 2):
         controller.decide_all(drift(seed=seed, n_episodes=4), client=client)
-    assert (sent.count("Model"), sent.count("Dataset")) == (1, 0)
+    assert (sent.count("DynamicsModel"), sent.count("Dataset")) == (1, 0)
     assert swept.points == sweep(controller, epsilons=[0.1], n_candidates=[4, 8]).points
 
 

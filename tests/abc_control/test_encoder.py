@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from abc_control import Config, Controller, Dataset, InputError
+from abc_control.beliefs.dynamics import training
 from abc_control.beliefs.dynamics.relevance import tracked_features
-from abc_control.encoder import training
 from abc_control.encoder.networks import Network
 from abc_control.encoder.scaler import Scaler
 from abc_control.encoder.windows import Windows

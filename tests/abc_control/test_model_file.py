@@ -79,7 +79,7 @@ def test_the_format_names_every_field_that_a_model_has():
     assert {section: set(keys) for section, keys in KEYS.items()} == names
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_model_of_each_format_opens_whole(version):
     controller = Controller.load(FIXTURES / f"format-{version}.abc")
     recorded = json.loads((FIXTURES / f"format-{version}.json").read_text())

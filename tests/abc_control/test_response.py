@@ -21,7 +21,9 @@ BRIEF = Config(n_updates=3000)
 
 @cache
 def fitted(kind):
-    return Controller.fit(kind.log(kind.n_logged, SEED), BRIEF)
+    """The defaults would plan where there are several steps."""
+    config = BRIEF if kind.horizon == 1 else replace(BRIEF, belief="response")
+    return Controller.fit(kind.log(kind.n_logged, SEED), config)
 
 
 def people(n=300):
@@ -39,6 +41,12 @@ def test_noisy_outcomes_get_cohorts_which_close_most_of_the_gap(kind):
 
 def test_a_predictable_system_keeps_single_rows():
     controller = Controller.fit(drift(n_episodes=120), replace(BRIEF, history=1))
+    assert controller.belief == "dynamics"
+    assert "so little noise" in str(controller.summary())
+
+
+def test_a_log_too_short_for_a_world_model_chooses_by_one_steps_error():
+    controller = Controller.fit(drift(n_episodes=33), replace(BRIEF, history=1))
     rows, cohorts = controller._model.calibration.errors
     assert (controller.belief, rows < cohorts) == ("dynamics", True)
 

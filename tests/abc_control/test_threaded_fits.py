@@ -4,18 +4,19 @@ import copy
 
 import numpy as np
 import pytest
+import tanks
 import torch
-import wards
 
-from abc_control import Config, Controller, Dataset
+from abc_control import Config, Controller
 from abc_control.encoder.torch_tools import Adam
+from abc_control.experiments.noisy.single import Choice
 from toy_logs import drift
 
 
-@pytest.mark.parametrize("belief", ["dynamics", "response"])
+@pytest.mark.parametrize("belief", ["dynamics", "planned", "response"])
 def test_threads_change_neither_the_model_nor_its_reports(monkeypatch, belief):
-    noisy = Dataset.read(wards.frame(), **wards.COLUMNS)
-    data, found = drift() if belief == "dynamics" else noisy, []
+    logs = {"dynamics": drift(), "planned": tanks.log(n=60), "response": Choice.log(1000, 0)}
+    data, found = logs[belief], []
     before = torch.get_num_threads(), torch.get_rng_state().tolist()
     for n_threads in (1, 2):
         monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", n_threads)

@@ -17,6 +17,7 @@ FIGURES = {
     "ablation": {"returns"},
     "sweeps": set(),
     "zone": set(),
+    "outside": set(),
     "noisy": set(),
     "exact": set(),
 }

@@ -23,14 +23,14 @@ def test_reports_come_in_the_order_of_asking_and_on_the_callers_thread(monkeypat
             bar.update()
         return name
 
-    with recorded_losses(hear), Job(lambda: work("b")) as b, b.then(lambda x: work(x + "c")) as c:
+    with recorded_losses(hear), Job(lambda: work("b")) as b, Job(lambda: work("bc")) as c:
         assert [work("a"), b.result(), c.result()] == ["a", "b", "bc"]
     stages = ["a", "a's bar", "b", "b's bar", "bc", "bc's bar"]
     assert events == [(stage, threading.current_thread()) for stage in stages]
     assert (len(workers) > 1) == (n_threads > 1)
 
 
-def test_an_interrupt_stops_a_job_that_another_waits_for(monkeypatch):
+def test_an_interrupt_stops_a_job(monkeypatch):
     monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 2)
     before = set(threading.enumerate())
 
@@ -39,7 +39,7 @@ def test_an_interrupt_stops_a_job_that_another_waits_for(monkeypatch):
             report_loss("endless", step, 0.0, 0.0)
             time.sleep(0.001)
 
-    with pytest.raises(KeyboardInterrupt), Job(endless) as first, first.then(print):
+    with pytest.raises(KeyboardInterrupt), Job(endless):
         raise KeyboardInterrupt
     assert set(threading.enumerate()) <= before
 

@@ -120,11 +120,14 @@ class Planner(ABC):
         return self.usual(self._inputs(state).unflatten(0, (N_MEMBERS, -1)))
 
     def _allowed(self, state: State, wanted: Tensor, order: Likelihoods | None = None) -> Tensor:
-        """The nearest actions within the limits. Gradients pass as if there were none."""
+        """The nearest actions within the limits. A held one's gradient goes to its first step."""
         if self.rules is None:
             return wanted
         feasible = self.rules.of(state.seen, state.taken, state.steps)
         moved = feasible.nearest(np.arange(len(wanted)), self.memory.stored(wanted), order)
+        if self.memory.history > 1:
+            held = torch.from_numpy(feasible.holding[:, None])
+            wanted = torch.where(held, self.memory.last_actions(state.histories), wanted)
         return self.memory.actions(moved) + (wanted - wanted.detach())
 
     def _fresh(self, n: int) -> State:

@@ -13,14 +13,14 @@ import numpy as np
 from scipy.special import ndtri
 
 from abc_control.corpus.dataset import Dataset
-from abc_control.evaluation.basis import Maps
+from abc_control.evaluation.next_step import LAGS, NextStep
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 WINDOWS = 3, 25, 100, 200
-_LAGS, _N_FOLDS, _N_CENTRES = 8, 5, 100
+_N_FOLDS = 5
 _MOST_ROWS, _CHUNK = 30_000, 10_000
-_MOST_INPUTS, _LEAST_BEGINNINGS = 96, 50
+_LEAST_BEGINNINGS = 50
 _LEVEL = 0.001  # for normal sums. Real ones have longer tails.
 _MORE_EVENTS = 2  # a sum must pass the log's largest by so many of its largest errors
 _LONG_TAIL = 6.0  # standard deviations
@@ -62,12 +62,11 @@ class Expectations:
     """What the model's log says will follow a history and an action."""
 
     def __init__(self, model: Model) -> None:
-        corpus, self._scaler, self._maps = model.search.data, model.search.encoder.scaler, Maps()
-        self._names = [corpus.schema.features[j].name for j in self._scaler.numeric] + ["reward"]
+        corpus, self._next = model.search.data, NextStep(model.search.encoder.scaler)
         # A log with few beginnings cannot show what follows from so short a history.
-        self._first_step = _LAGS * (corpus.n_episodes < _LEAST_BEGINNINGS)
+        self._first_step = LAGS * (corpus.n_episodes < _LEAST_BEGINNINGS)
         rows = np.arange(len(corpus))[-_MOST_ROWS:]
-        design, outcomes = self._design(corpus, rows), self._outcomes(corpus, rows)
+        design, outcomes = self._next.design(corpus, rows), self._outcomes(corpus, rows)
         folds = np.array_split(np.arange(len(rows)), _N_FOLDS)
         grams = [design[fold].T @ design[fold] for fold in folds]
         self._fits: dict[int, _Fit] = {}
@@ -87,9 +86,9 @@ class Expectations:
                 centre,
                 np.linalg.solve(gram, moment),
                 np.linalg.inv(np.linalg.cholesky(gram)).T,
-                self._ways(corpus, rows[known], j) * errors[known, None],
+                self._next.ways(corpus, rows[known], j) * errors[known, None],
                 0.002 * wanted[known].std() + 1e-6 * abs(centre) + 1e-12,
-                j < len(self._scaler.numeric),
+                j < len(self._next.names) - 1,
             )
 
     def surprises(self, log: Dataset, rows: Ints) -> Surprises:
@@ -100,46 +99,19 @@ class Expectations:
         sure = -float(ndtri(_LEVEL / 2 / n_tests))
         for start in range(0, len(rows), _CHUNK):
             at = np.arange(max(start - 2 * WINDOWS[-1], 0), min(start + _CHUNK, len(rows)))
-            design = self._design(log, rows[at])
+            design = self._next.design(log, rows[at])
             for j, fit in self._fits.items():
                 if j < observed.shape[1] and (seen := np.isfinite(observed[at, j])).any():
-                    own, ways = at[seen], self._ways(log, rows[at[seen]], j)
+                    own, ways = at[seen], self._next.ways(log, rows[at[seen]], j)
                     expected[own, j] = fit.centre + design[seen] @ fit.slopes
                     errors = observed[own, j] - expected[own, j]
                     alarms[own, j] |= _too_large(fit, ways, errors, design[seen], sure)
         observed[np.isnan(expected)] = np.nan
-        return Surprises(self._names[: observed.shape[1]], observed, expected, alarms)
-
-    def _design(self, log: Dataset, rows: Ints) -> Floats:
-        """The last steps' inputs and actions, and radial basis functions of the present."""
-        maps, scaler, lagged = self._maps, self._scaler, []
-        for lag in range(_LAGS):
-            at = rows - np.minimum(lag, log.steps[rows])
-            name, most = ("earlier", _MOST_INPUTS // 4) if lag else ("inputs", _MOST_INPUTS)
-            lagged.append(maps.leading(name, scaler.observations(log.observations[at]), most))
-            lagged.append(maps.leading("actions", scaler.actions(log.actions[at])[:, :-1], 8))
-        present = [maps.unit("inputs", lagged[0]), maps.unit("actions", lagged[1]) / 2]
-        early = log.steps[rows, None] == np.arange(_LAGS)
-        parts = [10 * np.hstack(lagged).clip(-10, 10), 10.0 * early, np.full((len(rows), 1), 100.0)]
-        return np.hstack([*parts, 10 * maps.radial("present", present, _N_CENTRES)])
+        return Surprises(self._next.names[: observed.shape[1]], observed, expected, alarms)
 
     def _outcomes(self, log: Dataset, rows: Ints) -> Floats:
-        """A reading is predicted mostly by the one before it, so that must be known too."""
-        present, found = (
-            log.observations[at][:, self._scaler.numeric] for at in (rows, (rows + 1) % len(log))
-        )
-        found[log.last[rows, None] | np.isnan(present)] = np.nan
-        if log.rewards is not None:
-            found = np.column_stack([found, log.rewards[rows]])
-        found[~log.acted[rows] | (log.steps[rows] < self._first_step)] = np.nan
-        return found
-
-    def _ways(self, log: Dataset, rows: Ints, j: int) -> Floats:
-        """What the errors of outcome ``j`` are summed along: 1, the action, the reading itself."""
-        scaler, own = self._scaler, self._scaler.numeric[j : j + 1]
-        actions = self._maps.leading("few", scaler.actions(log.actions[rows])[:, :-1], 2)
-        readings = (log.observations[rows[:, None], own] - scaler.mean[own]) / scaler.scale[own]
-        return np.hstack([np.ones((len(rows), 1)), actions, readings]).clip(-3, 3)
+        early = log.steps[rows, None] < self._first_step
+        return np.where(early, np.nan, self._next.outcomes(log, rows))
 
 
 def _too_large(fit: _Fit, ways: Floats, errors: Floats, design: Floats, sure: float) -> Bools:

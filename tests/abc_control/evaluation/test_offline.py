@@ -61,7 +61,7 @@ def test_every_estimate_finds_the_exact_value(controller, given):
     result = controller.evaluate(frame, **given)
     assert result.probabilities == ("logged" if given else "estimated")
     assert result.logged_value.value == pytest.approx(exact(CHANCES), abs=0.05)
-    assert set(result.values) == {"fqe", "dr"}
+    assert set(result.values) == {"fqe", "dr", "model"}
     for method, estimate in result.values.items():
         assert estimate.value == pytest.approx(exact(np.ones(3)), abs=0.1)
         assert result.gains[method].value == pytest.approx(
