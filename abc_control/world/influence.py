@@ -54,10 +54,21 @@ class Influence:
         steady = np.mean(np.abs(changes - usual) <= 0.1 * np.abs(usual), axis=0) > _STEADY
         needed[: len(usual)] = steady * _MATERIAL * changes.var(axis=0)
         while True:
-            worse = self._worse(self._memory.about(found), self._actions[self._others], needed)
+            worse = self._worse(
+                self._memory.about(found, actions=True), self._actions[self._others], needed
+            )
             if found[moved := self._predicted[worse[:-1]]].all():
                 return found
             found[moved] = True
+
+    def relevant(self, movable: Bools) -> Bools:
+        """(n_features,) the movable ones, and what helps to predict the reward or any of these."""
+        found, each = movable.copy(), np.eye(len(movable), dtype=bool)
+        swaps, nothing = map(self._memory.about, each), np.zeros(self._least.shape[1])
+        helps = np.array([self._worse(swapped, self._actions, nothing) for swapped in swaps])
+        for _ in each:
+            found |= helps[:, np.append(found[self._predicted], True)].any(axis=1)
+        return found
 
     def remembers(self) -> bool:
         """Whether any feature, or the reward, is predicted worse after another row's past."""

@@ -112,9 +112,9 @@ class Memory:
             parts[4] = torch.addcmul(means * kept, step.repeat(1, len(self._rates)), gains)
         return torch.cat(parts, 1)
 
-    def about(self, features: Bools) -> Bools:
-        """(size,) the entries that hold an action, or one of these features."""
-        return np.append(features, [False, True])[self._sources]
+    def about(self, features: Bools, actions: bool = False) -> Bools:
+        """(size,) the entries that hold one of these features, or if asked an action."""
+        return np.append(features, [False, actions])[self._sources]
 
     @cached_property
     def past(self) -> Bools:

@@ -74,11 +74,12 @@ def summary(runs: list[dict[str, Any]], gain: float) -> dict[str, float]:
 
 
 def _tasks(quick: bool) -> dict[str, Task]:
-    def log(kind: type[Simulation]) -> Callable[[int], Dataset]:
-        return partial(kind.log, kind.n_logged // (10 if quick else 1))
+    def task(kind: type[Simulation], **rest: Any) -> Task:
+        log = partial(kind.log, kind.n_logged // (10 if quick else 1))
+        return Task(log, n_logs=100 if kind.horizon == 1 else 30, **rest)
 
     n_steps = 2000 if quick else _TRUE_STEPS
-    tasks = {name: Task(log(kind), partial(_gain, kind, n_steps)) for name, kind in KINDS.items()}
+    tasks = {name: task(kind, gain=partial(_gain, kind, n_steps)) for name, kind in KINDS.items()}
     if quick:
         return {"choice": tasks["choice"]}
     idle = {
@@ -88,8 +89,8 @@ def _tasks(quick: bool) -> dict[str, Task]:
         "inert infusion": repeated.InertInfusion,
     }
     return (
-        {"inert clinic": Task(log(repeated.InertClinic))}
-        | {f"{name}, credulous": Task(log(kind), config=_CREDULOUS) for name, kind in idle.items()}
+        {"inert clinic": task(repeated.InertClinic)}
+        | {f"{name}, credulous": task(kind, config=_CREDULOUS) for name, kind in idle.items()}
         | tasks
         | {"ICU-Sepsis": Task(partial(_stays, 2000), _sepsis_gain, Config(history=1), 40)}
         | {"pendulum": Task(partial(pendulum.generate_in_step, 16_000), _pendulum_gain, n_logs=25)}

@@ -23,7 +23,7 @@ from abc_control.controller import Controller
 from abc_control.corpus.dataset import Dataset
 from abc_control.experiments import zone
 from abc_control.experiments.benchmarks.measuring import check
-from abc_control.experiments.studies.zone import LIMITS, SETTINGS
+from abc_control.experiments.studies.zone import LIMITS
 from abc_control.experiments.study import Study
 
 _N_CLIENTS, _N_ROWS = 16, 6
@@ -37,7 +37,7 @@ def run(out: Path, quick: bool) -> None:
     if not model.exists():
         with held_warnings():
             log = Dataset.read(zone.history(8 if quick else 120), **zone.READING)
-        config = Config(**SETTINGS, limits=LIMITS, n_updates=50 if quick else Config.n_updates)
+        config = Config(limits=LIMITS, n_updates=50 if quick else Config.n_updates)
         Controller.fit(log, config, progress=False).save(model)
     rows = zone.history(3, seed=1).drop(columns="time").to_dict("records")
     bodies = [rows[i : i + _N_ROWS] for i in range(20 if quick else 400)]

@@ -1,7 +1,6 @@
-"""The defaults on systems that other people modelled, and on two more of ours with long horizons."""
+"""The defaults on systems that other people modelled, and on two more of our own."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,8 +56,8 @@ def run(out: Path, quick: bool) -> None:
 def _measured(study: Study, name: str, seed: int) -> dict[str, Any]:
     kind, share = KINDS[name], _QUICK_SHARE if study.quick else 1.0
     log = problems.simulated(kind).log
-    trial = Trial(study, name, seed, partial(log, share=share))
-    quarter = Trial(study, f"{name}-quarter", seed, partial(log, share=share / 4))
+    trial = Trial(study, name, seed, lambda seed: log(seed, share))
+    quarter = Trial(study, f"{name}-quarter", seed, lambda seed: log(seed, share / 4))
 
     def played(actor: Actor, trial: Trial = trial) -> dict[str, Any]:
         world = problems.evaluated(kind, _QUICK_TESTED if study.quick else None)

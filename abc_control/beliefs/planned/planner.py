@@ -25,6 +25,7 @@ from abc_control.encoder.practice import PLAUSIBLE
 from abc_control.encoder.torch_tools import Adam
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.perceptrons import N_MEMBERS
+from abc_control.world.memory import tensor
 from abc_control.world.model import World
 from abc_control.world.replay import Replay, State
 
@@ -32,7 +33,7 @@ _BATCH = 32  # episodes of each fold
 _DEPTH = 24  # steps
 _HIDDEN = 64
 _DECAY = 0.95  # λ of the critic's targets
-_LASSO = 1e-4
+_LASSO, _HEAVY_LASSO = 1e-4, 3e-3  # the second, on features that the world model has no use for
 _GOES_ON = 0.6  # the chance that a rollout carries on from the last, and not from a logged row
 _CRITIC_BATCH, _ACTOR_BATCH = 768, 512
 _MOST_GRADIENT = 0.5
@@ -82,6 +83,8 @@ class Planner(ABC):
         rest = scaler, self.generator, _HIDDEN, 1
         self.actor = Ensemble(self.memory.n_recent, len(scaler.action_mean), *rest)
         self._critic = Ensemble(sum(self.memory.sizes), 1, *rest)
+        needless = self.memory.about(~world.relevant)[: self.memory.n_recent]
+        self._lasso = tensor(np.where(needless, _HEAVY_LASSO, _LASSO))
         self._actor_steps, self._critic_steps = Adam(self.actor), Adam(self._critic)
 
     @abstractmethod
@@ -201,7 +204,7 @@ class ContinuousPlanner(Planner):
     def improve(self, state: State, rate: float) -> tuple[State, Tensor]:
         states, returns, chances = self._explore(state)
         loss = (
-            _LASSO * self.actor.input_norms().sum()
+            self.actor.input_norms()[0] @ self._lasso
             - (chances[:, :-1] * returns).mean() / self._scale
         )
         self._actor_steps.step(loss, rate, _MOST_GRADIENT)
@@ -252,7 +255,7 @@ class DiscretePlanner(Planner):
         for part in self.rng.integers(len(inputs), size=(_N_LESSON_UPDATES, _ACTOR_BATCH)):
             errors = self.actor(inputs[part][None])[0].gather(1, tried[part]) - values[part]
             loss = _centred(errors, counts[part]).square().mean()
-            self._actor_steps.step(loss + _LASSO * self.actor.input_norms().sum(), rate)
+            self._actor_steps.step(loss + self.actor.input_norms()[0] @ self._lasso, rate)
         return states[-1], chances[:, -1]
 
     def _lesson(self, states: list[State], chances: Tensor) -> tuple[Tensor, ...]:
