@@ -372,9 +372,10 @@ class Controller:
         return self._after_edit(edits.without(self._model, episodes, refit or None))
 
     def extended(self, data: Dataset) -> Controller:
-        """Return a controller with these episodes too, without retraining the encoder.
+        """Return a controller with these episodes too.
 
-        Automatic episode ids carry on from the highest in use.
+        It is fitted again if it has the planned belief, or if its fit tried controllers in a world
+        model. Otherwise the encoder stays. Automatic episode ids carry on from the highest in use.
 
         Raises:
             InputError: A given id is in use, or a column or label does not fit the encoder.
@@ -393,7 +394,9 @@ class Controller:
     def revalued(
         self, reward: Any = None, *, outcome: str | None = None, log: Source | None = None
     ) -> Controller:
-        """Return a controller that pursues another reward. Only response networks are retrained.
+        """Return a controller that pursues another reward.
+
+        It is fitted again, unless it has the dynamics belief and was never tried in a world model.
 
         Args:
             reward: A column, an expression or weights by name, as for ``Dataset.read``; or one
@@ -492,7 +495,7 @@ class Controller:
 
     @property
     def belief(self) -> str:
-        """What makes its cases alike: "dynamics" or "response"."""
+        """What makes its cases alike: "dynamics", "planned" or "response"."""
         return self._model.belief
 
     @property

@@ -64,6 +64,7 @@ def edited(
     more: Sequence[Dataset] = (),
     retrain: bool = False,
     refit: bool | None = None,
+    stands_in: bool = False,
     progress: Progress = None,
 ) -> Model:
     """Make several edits, in the order of the arguments, and value the corpus once.
@@ -75,6 +76,7 @@ def edited(
         retrain: Fit networks that learned the values again, as other rewards always do.
         refit: If episodes are dropped, fit everything again. With None, only if a label goes with
             them. With False it stays, so the result must not be saved.
+        stands_in: The result is to be judged in the model's place, so the referee's verdict stays.
     """
     old = model.search
     counts, factors = weights_of(model, {} if weights is None else weights)
@@ -91,7 +93,7 @@ def edited(
     if not stays.all() and (refit or (refit is None and _loses_labels(old.data, data))):
         return refitted(relabelled(data, pruned(data)), old.config, counts, factors, progress)
     retrain, tried = retrain or rewarded is not None, model.contest and model.contest.entries
-    if tried and (retrain or more) and refit is not False:
+    if tried and (retrain or more) and not stands_in:
         return refitted(data, old.config, counts, factors, progress)
     with recorded_losses(progress) as losses:
         new = _revalued(

@@ -102,7 +102,7 @@ def _separated(model: Model, log: Dataset) -> tuple[Ints, Ints, list[str]]:
 
 
 def _trained_on(model: Model, episodes: Ints) -> bool:
-    """The response networks learn from held-out episodes too."""
+    """Cross-fitted networks learn from held-out episodes too."""
     rows = np.isin(model.search.data.episodes, episodes)
     return model.folds is not None and bool((model.folds[rows] >= 0).any())
 
@@ -114,6 +114,8 @@ def _without(model: Model, episodes: Ints) -> Model:
         {model.search.data.episode_ids[e]: 0.0 for e in episodes},
         _trained_on(model, episodes),
     )
-    rest = edits.edited(model, weights=gone, retrain=retrain, refit=False, progress=False)
+    rest = edits.edited(
+        model, weights=gone, retrain=retrain, refit=False, stands_in=True, progress=False
+    )
     # It stands in for the model, so it must depart from usual practice only if that does.
     return replace(rest, calibration=replace(rest.calibration, effect=model.calibration.effect))

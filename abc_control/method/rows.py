@@ -119,8 +119,8 @@ class Case:
 
     Attributes:
         weight: Its share of the blend.
-        value: The estimated discounted return from here; None without rewards. With the response
-            belief, that is what is expected of the present, plus ``observed`` less ``expected``.
+        value: The estimated discounted return from here; None without rewards. With cohorts,
+            that is what is expected of the present, plus ``observed`` less ``expected``.
     """
 
     weight: float
@@ -185,13 +185,19 @@ class Case:
 
     @property
     def expected(self) -> float | None:
-        """With the response belief, the mean return that its rows' histories promised."""
+        """Of a cohort, the mean return that its rows' histories promised.
+
+        With the planned belief, that is their return after the usual action.
+        """
         expected = self._model.expected
         return None if expected is None else float(self._shares @ expected[self._indices])
 
     @property
     def observed(self) -> float | None:
-        """With it, their mean return: logged rewards, handing over to an estimate of later ones."""
+        """Their mean return: logged rewards, handing over to an estimate of later ones.
+
+        With the planned belief it is wholly an estimate, from rollouts in a world model.
+        """
         expected, values = self.expected, self._model.values
         if expected is None or values is None:
             return None

@@ -8,40 +8,38 @@ from abc_control.experiments.baselines.inputs import Inputs
 from abc_control.method.rollouts import Histories
 from abc_control.solvers.arrays import Floats
 
-_N_TREES, _LEAF = 25, 5
-_SHARES = 0.01, 0.15, 0.35, 0.5, 0.65, 0.85, 0.97, 0.99  # quantiles of a continuous action
+_N_TREES, _LEAF = 25, 10
 
 
 class FittedQ:
-    """An actor for one discrete or continuous action. It looks ``n_steps`` ahead."""
+    """An actor with a forest for each discrete action. It looks ``n_steps`` ahead."""
 
     def __init__(
         self, data: Dataset, history: int, discount: float, n_steps: int, seed: int
     ) -> None:
         assert data.rewards is not None
-        self._inputs, ended = Inputs(data, history), data.terminal[data.episodes]
-        self._options = np.unique(data.actions)
-        if not data.schema.action.discrete:
-            self._options = np.unique(np.quantile(data.actions, _SHARES))
-        rows = np.flatnonzero(~data.last | ended)
-        onward = ~data.last[rows]
-        design = self._design(self._inputs.at(rows), data.actions[rows])
-        following, future = self._inputs.at(rows[onward] + 1), np.zeros(len(rows))
-        trees = require("sklearn.ensemble", "experiments").ExtraTreesRegressor
-        self._trees = trees(_N_TREES, min_samples_leaf=_LEAF, random_state=seed)
+        self._inputs, codes = Inputs(data, history), data.actions[:, 0]
+        inputs, known = (
+            self._inputs.at(np.arange(len(data))),
+            ~data.last | data.terminal[data.episodes],
+        )
+        trees, future = (
+            require("sklearn.ensemble", "experiments").ExtraTreesRegressor,
+            np.zeros(len(data)),
+        )
+        self._forests = [
+            trees(_N_TREES, min_samples_leaf=_LEAF, random_state=seed)
+            for _ in range(data.schema.action.n_labels)
+        ]
         for _ in range(n_steps):
-            self._trees.fit(design, data.rewards[rows] + discount * future)
-            future[onward] = self._values(following).max(axis=1)
+            for code, forest in enumerate(self._forests):
+                rows = known & (codes == code)
+                forest.fit(inputs[rows], (data.rewards + discount * future)[rows])
+            future = np.roll(self._values(inputs).max(axis=1), -1) * ~data.last
 
     def __call__(self, histories: Histories) -> Floats:
         inputs = self._inputs.flat(self._inputs.latest(histories))
-        return self._options[self._values(inputs).argmax(axis=1), None]
+        return self._values(inputs).argmax(axis=1, keepdims=True).astype(float)
 
     def _values(self, inputs: Floats) -> Floats:
-        """(n, n_options)."""
-        actions = np.tile(self._options, len(inputs))[:, None]
-        design = self._design(inputs.repeat(len(self._options), axis=0), actions)
-        return self._trees.predict(design).reshape(len(inputs), -1)
-
-    def _design(self, inputs: Floats, actions: Floats) -> Floats:
-        return np.hstack([inputs, self._inputs.scaler.actions(actions)[:, :-1]])
+        return np.column_stack([forest.predict(inputs) for forest in self._forests])

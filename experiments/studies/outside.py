@@ -6,6 +6,7 @@ from typing import Any
 
 from abc_control.evaluation.offline import evaluate_log
 from abc_control.experiments.baselines.fitted_q import FittedQ
+from abc_control.experiments.baselines.linear_mpc import LinearMPC
 from abc_control.experiments.baselines.planner import planner_alone
 from abc_control.experiments.noisy import problems, repeated
 from abc_control.experiments.noisy.simulation import Simulation
@@ -28,12 +29,13 @@ KINDS: dict[str, type[Simulation]] = {
     "clotting": repeated.Clotting,
 }
 _QUICK, _QUICK_SHARE, _QUICK_TESTED = ("clotting",), 0.1, 10
-_MOST_STEPS = 20  # that the peer looks ahead
+# How many steps the peer looks ahead. These were chosen on other seeds.
+_PEER_STEPS = {"insulin": 16, "heater": 10, "vitals": 20, "messages": 5, "clotting": 4}
 _LATER_LOG = 1000  # added to a seed, for the log that a controller is evaluated on
 _COLUMNS = {
     "ours": "Ours",
     "planner": "The planner alone",
-    "peer": "Fitted Q iteration",
+    "peer": "Fitted Q, or linear MPC",
     "quarter": "Ours, a quarter of the rows",
 }
 Runs = list[dict[str, Any]]
@@ -75,7 +77,9 @@ def _measured(study: Study, name: str, seed: int) -> dict[str, Any]:
         return fit_model(trial.data, replace(trial.config, belief=belief), False)
 
     def peer() -> Actor:
-        n_steps = 2 if study.quick else min(kind.horizon, _MOST_STEPS)
+        n_steps = _PEER_STEPS[name]
+        if not kind.discrete:
+            return LinearMPC(trial.data, n_steps, seed)
         return FittedQ(trial.data, trial.fit["history"], trial.config.discount, n_steps, seed)
 
     methods = {

@@ -7,15 +7,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import tanks
 
 from abc_control.experiments.baselines.fitted_q import FittedQ
+from abc_control.experiments.baselines.linear_mpc import LinearMPC
 from abc_control.experiments.noisy import problems, repeated
 from abc_control.experiments.outside.glucose import Bodies
 from abc_control.experiments.outside.heater import Heater
 from abc_control.experiments.outside.insulin import Insulin
 from abc_control.experiments.outside.vitals import Vitals
-from abc_control.method.rollouts import Histories
 
 
 @pytest.fixture
@@ -56,12 +55,14 @@ def test_the_optimum_saves_most_of_those_whom_the_clinicians_lose(shared_data):
     assert np.mean(problems.evaluated(Vitals, 500).play(Vitals.reference) == -1) < 0.05
 
 
-def test_fitted_q_iteration_finds_a_delayed_effect():
-    actor = FittedQ(tanks.log(), 2, 0.9, 3, 0)
-
-    def rule(seen, taken, _):
-        actions = np.pad(taken, [(0, 0), (0, 1)], constant_values=np.nan)[..., None]
-        return actor(Histories(taken.shape[1], None, seen, actions, None, None))[:, 0]
-
-    ours, logged = (tanks.play(one, seed=9)[2].mean() for one in (rule, tanks.habit))
-    assert ours > 0.75 * logged
+@pytest.mark.parametrize(
+    ("kind", "peer"),
+    [
+        (repeated.Messages, lambda log: FittedQ(log, 1, 0.99, 3, 0)),
+        (repeated.Clotting, lambda log: LinearMPC(log, 4, 0)),
+    ],
+)
+def test_a_peer_closes_much_of_the_gap(kind, peer):
+    task = problems.simulated(kind, 100)
+    log, (low, high) = task.log(1000, 0.5), task.ends()
+    assert task.score(peer(log), log.schema) - low > 0.4 * (high - low)
