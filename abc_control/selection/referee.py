@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from abc_control.common.progress import Progress, progress_bar
-from abc_control.config import Config
+from abc_control.config import USUAL, Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.method import splits
 from abc_control.method.contest import LOG, Contest, Entry
@@ -47,8 +47,7 @@ class Referee:
         usual, returns = trials.returns(usual_practice_of(planned)), []
         with progress_bar("trying controllers", len(contestants), self._progress) as bar:
             for model in contestants:
-                free = replace(model, calibration=replace(model.calibration, effect=None))
-                returns.append(trials.returns(decisions_of(free, own.__getitem__)))
+                returns.append(trials.returns(decisions_of(_on_trial(model), own.__getitem__)))
                 bar.update()
         logged = trials.logged(world.unit * world.data.rewards)
         if all(_entry(LOG, logged - found).sure for found in (usual, *returns)):
@@ -71,6 +70,14 @@ class Referee:
         lengths = np.minimum(data.starts[data.episodes[firsts] + 1] - firsts, horizon)
         self.replay.look_back, some = look_back, affordable(lengths)
         return Trials(self.replay, firsts[some], lengths[some], self._discount)
+
+
+def _on_trial(model: Model) -> Model:
+    """Free to depart, and without the user's own function, which may keep track of real steps."""
+    search = model.search
+    if callable(search.config.fallback):
+        search = replace(search, config=replace(search.config, fallback=USUAL))
+    return replace(model, search=search, calibration=replace(model.calibration, effect=None))
 
 
 def _entry(name: str, gains: Floats, borne_out: bool = True) -> Entry:

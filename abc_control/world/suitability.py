@@ -3,14 +3,18 @@
 import numpy as np
 
 from abc_control.common.messages import quoted
+from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.recognition import row_digests
 from abc_control.encoder.codes import MOST_LEVELS
+from abc_control.encoder.labels import label_flags
+from abc_control.encoder.windows import step_width
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.world.layout import MOST_LABELS
 from abc_control.world.transitions import Transitions
 
 LEAST_STEPS, _LEAST_TO_JUDGE = 100, 500
+_MOST_INPUTS = 200  # a fit's time grows with their square
 _REPEATS = 64  # equal observations that make a cohort by themselves
 
 
@@ -21,6 +25,8 @@ def why_no_model(data: Dataset, least: int = LEAST_STEPS) -> str | None:
         return "no step of the log leads to another"
     if after.onward.sum() < least:
         return f"fewer than {least} steps of the log lead to another"
+    if step_width(data, label_flags(data, Config())) > _MOST_INPUTS:
+        return f"a step has more than {_MOST_INPUTS} inputs, counting labels and actions"
     for feature, changes in zip(data.schema.features, after.changing(data), strict=True):
         if changes and len(feature.labels or ()) > MOST_LABELS:
             return f"{quoted(feature.name)} moves among more than {MOST_LABELS} labels"

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 import tanks
 import wards
@@ -197,3 +198,48 @@ def test_an_unknown_state_gets_varied_harmless_actions_if_the_log_may_lack_state
         found = [controller.decide(["new"] * (t + 1), ["left"] * t) for t in range(12)]
     assert {one.action for one in found} == tried
     assert not any(one.supported for one in found)
+
+
+def odd_log(kind):
+    rng, n = np.random.default_rng(0), 900
+    frame = pd.DataFrame(rng.normal(size=(n, 4)), columns=["x", "y", "dose", "reward"])
+    frame["stay"], frame["done"] = np.arange(n) // 9, np.arange(n) % 18 == 8
+    roles = {"action": "dose", "episode": "stay", "terminal": "done"}
+    changes = {
+        "constant features": {"x": 1.0, "y": 2.0},
+        "constant reward": {"reward": 0.0},
+        "reward at the end": {"reward": frame.done * 1.0},
+        "one action": {"dose": "none"},
+        "one episode": {"stay": 0, "done": False},
+        "gaps": {"x": frame.x.mask(frame.y > 0), "dose": frame.dose.mask(frame.y > 2)},
+        "labels": {"x": rng.choice([*"abc", None], n), "y": [f"site{i}" for i in frame.stay]},
+    }
+    roles |= {"no features": {"features": []}, "two doses": {"action": ["dose", "y"]}}.get(kind, {})
+    roles |= {"empty": {"dose": "unknown"}} if kind == "gaps" else {}
+    roles |= {"features": ["x", "y"]} if kind in changes else {}
+    return frame.assign(**changes.get(kind, {})), roles
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *("constant features", "constant reward", "reward at the end", "one action"),
+        *("one episode", "gaps", "labels", "no features", "two doses"),
+    ],
+)
+def test_an_odd_log_of_pure_noise_gets_usual_practice(kind):
+    frame, roles = odd_log(kind)
+    data = Dataset.read(frame, reward="reward", **roles)
+    for config in (Config(n_updates=30), replace(HASTY, n_updates=30)):
+        controller = Controller.fit(data, config)
+        assert controller.summary().departures == 0
+        assert np.isfinite(controller.decide(frame.head(5)).value)
+
+
+def test_a_fit_never_calls_the_users_fallback():
+    def loop(features, last):
+        pytest.fail("it may keep track of real steps")
+
+    controller = Controller.fit(tanks.log(n=40), Config(n_updates=30, fallback=loop))
+    assert controller._model.contest.entries
