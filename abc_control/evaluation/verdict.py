@@ -31,12 +31,11 @@ def verdict(
     word, reason = _by_log(gain, thin, drift, horizon)
     if word == "worse" or drift or modelled is None or modelled.high is None or modelled.high >= 0:
         return word, reason
-    loss = f"in a model of the system, {_interval(modelled)}"
+    logged = "The logged rewards alone cannot tell."
     if word == "better":
-        return "cannot tell", f"{CANNOT_TELL}: by the logged rewards {_interval(gain)}, but {loss}."
-    return "worse", (
-        f"The controller looks worse than the log: {loss}. The logged rewards alone cannot tell."
-    )
+        logged = "The logged rewards suggest a gain, but they cannot show harm that the log lacks."
+    loss = f"in a model of the system, {_interval(modelled)}"
+    return "worse", f"The controller looks worse than the log: {loss}. {logged}"
 
 
 def _by_log(

@@ -10,19 +10,19 @@ import numpy as np
 from torch import Tensor
 
 from abc_control.corpus.dataset import Dataset
-from abc_control.solvers.arrays import Bools
+from abc_control.solvers.arrays import Bools, Floats
 from abc_control.world.layout import Layout
 from abc_control.world.memory import tensor
 from abc_control.world.transitions import Transitions
 
 _TAIL = 0.005  # the share of the log beyond each edge
-_NEAR = 0.05  # the share that shows what rewards are like towards it
+_NEAR, _LAST = 0.05, 0.01  # the shares that show what rewards are like towards it, and at it
 _COST = 9.0  # standard deviations of the rewards, at one of the reading beyond an edge
 _SURE = 3.0  # standard errors
 
 
 class Edges(NamedTuple):
-    """Of the numbers that actions can move. There is none where rewards surely rise towards it.
+    """Of the numbers that actions can move. There is none where rewards rise all the way to it.
 
     Attributes:
         low, high: (n_inputs,) infinite where there is none.
@@ -41,8 +41,7 @@ class Edges(NamedTuple):
             known = ~np.isnan(following[:, feature])
             for side, sign in enumerate((-1, 1) * bool(movable[feature])):
                 readings = sign * following[known, feature]
-                near = rewards[known][readings >= np.quantile(readings, 1 - _NEAR)]
-                if near.mean() - rewards.mean() <= _SURE * near.std() / np.sqrt(len(near)):
+                if not _rewards_rise(readings, rewards[known]):
                     edges[side, column] = np.quantile(readings, 1 - _TAIL)
         # A missing number's input is 0, which must lie within.
         low, high = edges.clip(0) * [[-1], [1]]
@@ -53,3 +52,13 @@ class Edges(NamedTuple):
         present = histories[..., : len(self.low)]
         beyond = (present - present.clamp(self.low, self.high)).abs().sum(-1)
         return self.cost * beyond.clamp(max=1.0)
+
+
+def _rewards_rise(readings: Floats, rewards: Floats) -> bool:
+    """Whether they are surely high at the highest readings, and do not turn down at the very last.
+
+    A log of too little insulin has its best rewards at low glucose, just before the harm begins.
+    """
+    near, last = (rewards[readings >= np.quantile(readings, 1 - share)] for share in (_NEAR, _LAST))
+    high = near.mean() - rewards.mean() > _SURE * near.std() / np.sqrt(len(near))
+    return bool(high and near.mean() - last.mean() <= last.std() / np.sqrt(len(last)))

@@ -53,6 +53,7 @@ class Influence:
         usual, needed = np.median(changes, axis=0), np.zeros(self._least.shape[1])
         steady = np.mean(np.abs(changes - usual) <= 0.1 * np.abs(usual), axis=0) > _STEADY
         needed[: len(usual)] = steady * _MATERIAL * changes.var(axis=0)
+        clocks = steady & (usual != 0)
         while True:
             worse = self._worse(
                 self._memory.about(found, actions=True), self._actions[self._others], needed
@@ -60,6 +61,7 @@ class Influence:
             if found[moved := self._predicted[worse[:-1]]].all():
                 return found
             found[moved] = True
+            needed[: len(usual)][clocks] = np.inf  # readings tell the hour, but do not move it
 
     def relevant(self, movable: Bools) -> Bools:
         """(n_features,) the movable ones, and what helps to predict the reward or any of these."""

@@ -169,7 +169,7 @@ def test_evaluate_condemns_a_harmful_controller_by_the_model():
         (0, 5, None, "cannot tell"),
         (0, -5, None, "worse"),
         (0, -5, "changed", "cannot tell"),
-        (5, -5, None, "cannot tell"),
+        (5, -5, None, "worse"),
         (5, 0, None, "better"),
         (-5, 5, None, "worse"),
     ],

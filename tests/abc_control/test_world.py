@@ -10,10 +10,14 @@ import torch
 from wards import COLUMNS
 
 from abc_control import Config, Dataset
+from abc_control.encoder.scaler import Scaler
 from abc_control.experiments.ward import generate_log
+from abc_control.world.edges import Edges
+from abc_control.world.layout import Layout
 from abc_control.world.model import JUDGE, World, folds_of
 from abc_control.world.replay import Replay
 from abc_control.world.suitability import why_no_judge
+from abc_control.world.transitions import Transitions
 from abc_control.world.trials import Trials
 
 
@@ -104,3 +108,14 @@ def test_a_log_that_no_model_suits_says_why(states, length, reason):
     taken, rewards = rng.integers(2, size=len(states)), rng.random(len(states))
     why = why_no_judge(Dataset.from_arrays(rng.permutation(states), taken, rewards, terminals=ends))
     assert why is None if reason is None else reason in why
+
+
+@pytest.mark.parametrize(("best", "charged"), [(-1.8, True), (-9.0, False)])
+def test_an_edge_is_free_only_if_rewards_rise_all_the_way_to_it(best, charged):
+    rng, ends = np.random.default_rng(0), np.arange(5000) % 50 == 49
+    levels = rng.normal(size=5000)
+    log = Dataset.from_arrays(
+        levels, rng.random(5000), -np.abs(np.roll(levels, -1) - best), timeouts=ends
+    )
+    edges = Edges.of(Layout.of(log, Scaler.fit(log), Transitions.of(log)), log, np.ones(1, bool))
+    assert (edges.charges(torch.tensor([[-4.0], [4.0]])) > 0).tolist() == [charged, True]
