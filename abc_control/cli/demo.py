@@ -9,7 +9,7 @@ from abc_control.common.errors import InputError
 from abc_control.common.files import atomic_write
 
 _COLUMNS = "--episode stay --time hour --action oxygen --reward reward --terminal done"
-_QUESTIONS = "--by", "copd", "--by", "age", "--outcome", 'oxygen == "on"', "--refits", "1"
+_QUESTIONS = "--by", "copd", "--by", "age", "--outcome", 'oxygen == "on"', "--refits", "0"
 _N_STAYS = 600
 _LOW_SPO2 = 90
 
