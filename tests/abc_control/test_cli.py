@@ -47,7 +47,7 @@ def ward(tmp_path_factory):
 @pytest.mark.parametrize("name", REAL)
 def test_real_logs_fit_and_decisions_cite_their_real_rows(cli, shared_data, tmp_path, name):
     log, model, (options, actions) = shared_data / "logs" / name, tmp_path / "m.abc", REAL[name]
-    assert cli("fit", log, *options.split(), "--out", model)[0] == 0
+    assert cli("fit", log, *options.split(), "--n-updates", 600, "--out", model)[0] == 0
     episode, time, action = options.split()[1:6:2]
     with log.open() as file:
         lines = dict(enumerate(csv.DictReader(file), start=2))

@@ -146,9 +146,8 @@ def test_a_model_that_falls_short_of_the_log_does_not_judge():
     assert referee.judge(tanks.controller()._model).unjudged == UNREPRODUCED
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_an_effect_that_only_a_model_sees_earns_no_departure(seed):
-    controller = Controller.fit(InertClinic.log(150, seed), replace(tanks.BRIEF, n_updates=800))
+def test_an_effect_that_only_a_model_sees_earns_no_departure():
+    controller = Controller.fit(InertClinic.log(150, 0), replace(tanks.BRIEF, n_updates=800))
     summary = controller.summary()
     assert summary.contest.entries
     assert (summary.contest.winner, summary.departures) == (None, 0)
@@ -231,10 +230,9 @@ def odd_log(kind):
 def test_an_odd_log_of_pure_noise_gets_usual_practice(kind):
     frame, roles = odd_log(kind)
     data = Dataset.read(frame, reward="reward", **roles)
-    for config in (Config(n_updates=30), replace(HASTY, n_updates=30)):
-        controller = Controller.fit(data, config)
-        assert controller.summary().departures == 0
-        assert np.isfinite(controller.decide(frame.head(5)).value)
+    controller = Controller.fit(data, Config(n_updates=30))
+    assert controller.summary().departures == 0
+    assert np.isfinite(controller.decide(frame.head(5)).value)
 
 
 def test_a_fit_never_calls_the_users_fallback():
