@@ -28,21 +28,16 @@ class Referee:
     """Each run is replayed by the member that never saw it, and may not cite its own episode."""
 
     def __init__(self, log: Dataset, config: Config, progress: Progress) -> None:
-        self._world, self._log, self._discount = (
-            World.fit(log, config, JUDGE, progress),
-            log,
-            config.discount,
-        )
-        self._progress, self.replay = (
-            progress,
-            Replay(self._world, self._world.data, self._world.folds),
-        )
+        world = World.fit(log, config, JUDGE, progress)
+        self.replay = Replay(world, world.data, world.folds)
+        self._log, self._discount, self._progress = log, config.discount, progress
 
     def judge(self, planned: Model, *others: Model) -> Contest:
         """The first also gives usual practice, and its test of effect is that of world models."""
         contestants = planned, *others
         trials = self._trials(max(model.search.look_back for model in contestants))
-        own, world = splits.own_rows(self._log, self._world.rows), self._world
+        world = self.replay.world
+        own = splits.own_rows(self._log, world.rows)
         assert world.data.rewards is not None
         usual, returns = trials.returns(usual_practice_of(planned)), []
         with progress_bar("trying controllers", len(contestants), self._progress) as bar:
@@ -64,7 +59,7 @@ class Referee:
         return Contest((*entries, _entry(LOG, logged - usual)), len(usual), trials.horizon, winner)
 
     def _trials(self, look_back: int) -> Trials:
-        data = self._world.data
+        data = self.replay.log
         horizon = min(_HORIZON, len(data) // _LEAST_RUNS)
         firsts = np.flatnonzero((data.steps % horizon == 0) & data.acted)
         lengths = np.minimum(data.starts[data.episodes[firsts] + 1] - firsts, horizon)

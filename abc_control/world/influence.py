@@ -29,14 +29,9 @@ class Influence:
         rows = np.concatenate([rng.permutation(run)[:size] for run in runs])
         self._histories, self._others = self._memory.read(data, rows), rng.permutation(len(rows))
         self._actions, following = self._memory.actions(data.actions[rows]), after.following[rows]
-        self._following, self._rewards = (
-            tensor(layout.scaler.observations(following)),
-            after.rewards[rows],
-        )
-        self._predicted, self._levels = (
-            np.append(layout.numbers, layout.codes),
-            layout.levels_in(following),
-        )
+        self._following = tensor(layout.scaler.observations(following))
+        self._rewards, self._levels = after.rewards[rows], layout.levels_in(following)
+        self._predicted = np.append(layout.numbers, layout.codes)
         changes = (following - data.observations[rows]) / layout.scaler.scale
         self._changes = np.nan_to_num(changes[:, layout.numbers])
         self._known = np.c_[~np.isnan(changes[:, self._predicted]), np.ones(len(rows))]

@@ -37,7 +37,6 @@ class World:
         rows: Where those rows lie in the whole log.
         folds: For each of them, the member that never trained on it.
         movable: (n_features,) those that actions can move.
-        relevant: (n_features,) those that bear on them, or on the reward.
     """
 
     networks: Networks
@@ -46,7 +45,6 @@ class World:
     folds: Ints
     unit: float
     movable: Bools
-    relevant: Bools
     edges: Edges
 
     @classmethod
@@ -67,9 +65,8 @@ class World:
                 networks = training.train(data, scaler, folds, config, role, progress)
                 influence = Influence(networks, data, folds)
             movable = influence.movable()
-            relevant = influence.relevant(movable)
         edges = Edges.of(networks.layout, data, movable)
-        return cls(networks, data, rows, folds, unit, movable, relevant, edges)
+        return cls(networks, data, rows, folds, unit, movable, edges)
 
 
 def folds_of(log: Dataset, rng: np.random.Generator) -> Ints:

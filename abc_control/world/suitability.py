@@ -53,10 +53,8 @@ def states_repeat(data: Dataset) -> bool:
 
 def steps_repeat(data: Dataset) -> bool:
     """Whether most steps recur, and never turn out otherwise."""
-    states, known = (
-        _codes(data.observations),
-        data.acted & (~data.last | data.terminal[data.episodes]),
-    )
+    states = _codes(data.observations)
+    known = data.acted & (~data.last | data.terminal[data.episodes])
     steps = _codes(np.column_stack([states, data.actions])[known])
     outcomes = np.c_[data.rewards, np.where(data.last, -1, np.roll(states, -1))][known]
     recur = np.sum(np.bincount(steps)[steps] > 1) > len(data) / 2

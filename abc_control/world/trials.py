@@ -96,14 +96,9 @@ def usual_practice_of(model: Model) -> Policy:
     """What the model takes the log to do most often, within its limits."""
 
     def choose(seen: Floats, taken: Floats, steps: Ints, firsts: Ints) -> Floats:
-        windows, skip = (
-            model.search.encoder.latest(seen, taken, steps),
-            np.zeros((len(steps), 2), int),
-        )
-        practice, feasible = (
-            model.practice(windows, skip),
-            model.search.feasible_of(seen, taken, steps),
-        )
+        windows = model.search.encoder.latest(seen, taken, steps)
+        practice = model.practice(windows, np.zeros((len(steps), 2), int))
+        feasible = model.search.feasible_of(seen, taken, steps)
         if feasible is None:
             return practice.usual
         return feasible.nearest(np.arange(len(steps)), practice.usual, practice.likelihoods)

@@ -25,6 +25,7 @@ from abc_control.encoder.practice import PLAUSIBLE
 from abc_control.encoder.torch_tools import Adam
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.perceptrons import N_MEMBERS
+from abc_control.world.influence import Influence
 from abc_control.world.memory import tensor
 from abc_control.world.model import World
 from abc_control.world.replay import Replay, State
@@ -83,7 +84,8 @@ class Planner(ABC):
         rest = scaler, self.generator, _HIDDEN, 1
         self.actor = Ensemble(self.memory.n_recent, len(scaler.action_mean), *rest)
         self._critic = Ensemble(sum(self.memory.sizes), 1, *rest)
-        needless = self.memory.about(~world.relevant)[: self.memory.n_recent]
+        relevant = Influence(world.networks, log, world.folds).relevant(world.movable)
+        needless = self.memory.about(~relevant)[: self.memory.n_recent]
         self._lasso = tensor(np.where(needless, _HEAVY_LASSO, _LASSO))
         self._actor_steps, self._critic_steps = Adam(self.actor), Adam(self._critic)
 

@@ -10,6 +10,7 @@ import numpy as np
 from abc_control.beliefs.cohorts.encoder import CohortEncoder
 from abc_control.encoder.model import flattened
 from abc_control.encoder.practice import LearnedPractice
+from abc_control.encoder.windows import without_candidate
 from abc_control.solvers.arrays import Floats, Ints
 
 KIND = "response"
@@ -42,7 +43,7 @@ class ResponseEncoder(CohortEncoder):
 
     def inputs(self, windows: Floats) -> Floats:
         """(n, n_inputs) each window, without the place of its candidate action."""
-        return flattened(windows).take(self._entries, 1)
+        return without_candidate(windows, len(self.scaler.sources))
 
     def action_inputs(
         self,
