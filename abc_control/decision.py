@@ -25,12 +25,15 @@ class Decision(Recommendation):
         value: That of the chosen ``Candidate``.
         score: That of the chosen ``Candidate``.
         residual: That of the chosen ``Candidate``.
-        supported: That of the chosen ``Candidate``.
+        supported: That of the chosen ``Candidate``; but False if it is your fallback.
+        unlike: That of the chosen ``Candidate``.
         usual_action: What the log would most likely do here, within any limits; None if the model
             does not know.
         advantage: The action's value less the usual action's, among similar cases on average. None
             without rewards, or if either has no value.
         clear: Whether that interval lies above zero, in a log that shows any effect.
+        logged: What followed it and the usual action in the most similar logged steps, with no
+            estimate in it. None without rewards, or if no other action was weighed.
         cases: The cases that produced it, heaviest first. Their weights sum to one.
         probabilities: Without rewards, the weight on each discrete action, whether or not it is
             forbidden. Otherwise None.

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from abc_control.solvers.arrays import Floats, Ints
+from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.compiling import kernel, step
 from abc_control.solvers.lanes import short_loops
 
 _PRIOR_ROWS = 8.0  # how many rows the usual noise is worth, beside a case's own variance
+_MOST_COMPARED = 128  # rows of a case, evenly spaced
 
 
 @kernel
@@ -40,6 +41,7 @@ def appraise(
     weights: Floats,
     skip: Ints,
     others: Ints,
+    limits: Floats,
     figures: Floats,
 ) -> None:
     """Write the rows of ``Cases.appraise``; the last two for as many blends as have ``others``.
@@ -56,7 +58,11 @@ def appraise(
                 break
             a, b, c = _terms(members, bounds, support[q, i], skip[q, 0], skip[q, 1])
             size, total = counts[a] - counts[b] + counts[c], sums[a] - sums[b] + sums[c]
-            mean += weights[q, i] * (total / size)
+            own = total / size
+            if len(limits):
+                own = limits[q, 0] if own < limits[q, 0] else own
+                own = limits[q, 1] if own > limits[q, 1] else own
+            mean += weights[q, i] * own
             uncertainty += weights[q, i] * (1 / np.sqrt(size))
             scatter = squares[a] - squares[b] + squares[c] - total * total / size
             share = 1 / (((size - 1 if size > 1 else 0.0) + _PRIOR_ROWS) * size)
@@ -77,6 +83,49 @@ def appraise(
                 prior += weights[other, i] * weights[other, i] * priors[other, i]
         figures[2, q] = np.sqrt(scatter + prior) if q != other and scatter + prior > 0 else 0.0
         figures[3, q] = np.sqrt(scatter) if q != other and scatter > 0 else 0.0
+
+
+@kernel
+def compare(
+    members: Ints,
+    bounds: Ints,
+    observations: Floats,
+    features: Ints,
+    labelled: Bools,
+    presents: Floats,
+    owners: Ints,
+    support: Ints,
+    weights: Floats,
+    skip: Ints,
+    moments: Floats,
+) -> None:
+    """Add up the (3, n_blends, len(features)) ``moments`` of ``Cases.compare``, from zeros."""
+    short_loops()
+    for q in range(len(support)):
+        for i in range(support.shape[1]):
+            case = support[q, i]
+            if case < 0:
+                break
+            start, stop = bounds[case], bounds[case + 1]
+            before, through = stop, stop
+            if skip[q, 0] < skip[q, 1]:
+                before = _place(members, start, stop, skip[q, 0])
+                through = _place(members, start, stop, skip[q, 1])
+            size = stop - start - (through - before)
+            n_read = size if size < _MOST_COMPARED else _MOST_COMPARED
+            for k in range(n_read):
+                place = start + (k if n_read == size else k * size // n_read)
+                row = members[place if place < before else place + through - before]
+                for j in range(len(features)):
+                    gap = observations[row, features[j]] - presents[owners[q], features[j]]
+                    if gap == gap:
+                        gap, share = (
+                            1.0 * (gap != 0) if labelled[j] else gap,
+                            weights[q, i] / n_read,
+                        )
+                        moments[0, q, j] += share
+                        moments[1, q, j] += share * gap
+                        moments[2, q, j] += share * gap * gap
 
 
 @kernel

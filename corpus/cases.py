@@ -17,6 +17,7 @@ TOLERANCE = 1e-7
 """Beliefs have a total variance of 1. Distances under this are rounding, and count as zero."""
 _LEAST_RADIUS = 0.01  # a cohort of equal rows has none
 _NO_RADII, NO_OTHERS = np.empty(0), np.empty(0, np.int64)
+_NO_LIMITS = np.empty((0, 2))
 
 
 class Appraisal(NamedTuple):
@@ -146,10 +147,14 @@ class Cases:
         return nearest(self._situation_index, situations, min(k, len(self)), None, skip)
 
     def with_radii(self, beliefs: Floats) -> Cases:
-        """These cases as cohorts, given the belief of each row of the log."""
+        """These cases as cohorts, given the belief of each row of the log.
+
+        A cohort of one row has no spread to measure, so none has under half the median radius.
+        """
         squares = np.sum((beliefs[self.members] - self.beliefs[self.owners]) ** 2, axis=1)
         totals = np.bincount(self.owners, self.counts * squares)
-        return replace(self, radii=np.sqrt(totals / np.bincount(self.owners, self.counts)))
+        radii = np.sqrt(totals / np.bincount(self.owners, self.counts))
+        return replace(self, radii=np.maximum(radii, np.median(radii) / 2))
 
     @property
     def owners(self) -> Ints:
@@ -214,6 +219,7 @@ class Cases:
         squares: Floats,
         others: Ints = NO_OTHERS,
         noise: float = 0.0,
+        limits: Floats = _NO_LIMITS,
     ) -> Appraisal:
         """Blend a quantity. Only blends that have ``others`` get errors.
 
@@ -221,13 +227,38 @@ class Cases:
             others: The position of the blend that each is compared with, which has its ``skip``.
             sums, squares: The :meth:`running_sums` of a quantity and of its square.
             noise: Its usual standard deviation within a case, which small cases lean on.
+            limits: (n, 2) the least and the most that a case's mean counts as, in each blend.
         """
         figures = np.empty((4, len(skip)))
         _case_kernel.appraise(
             self.members, self.bounds, self.running_counts, sums, squares, float(noise),
-            hull.support, hull.weights, np.ascontiguousarray(skip), others, figures,
+            hull.support, hull.weights, np.ascontiguousarray(skip), others, limits, figures,
         )  # fmt: skip
         return Appraisal(*figures)
+
+    def compare(
+        self,
+        hull: Hull,
+        skip: Ints,
+        observations: Floats,
+        features: Ints,
+        labelled: Bools,
+        presents: Floats,
+        owners: Ints,
+    ) -> Floats:
+        """Set the rows of each blend against ``presents[owners[i]]``, in some features.
+
+        Returns:
+            (3, n, len(features)) the weight of the rows that can be compared, and the weighted
+            sums of their differences and of the squares. Another label differs by 1.
+        """
+        moments = np.zeros((3, len(skip), len(features)))
+        _case_kernel.compare(
+            self.members, self.bounds, observations, features, labelled, presents,
+            np.ascontiguousarray(owners), hull.support, hull.weights, np.ascontiguousarray(skip),
+            moments,
+        )  # fmt: skip
+        return moments
 
     @cached_property
     def running_counts(self) -> Floats:

@@ -10,6 +10,9 @@ from abc_control.corpus.log import EpisodeId, Log
 from abc_control.solvers.arrays import Floats, Ints
 
 _FEW = 16  # episodes that are quicker to compare than to look up
+_MOST_CHANCE = 0.05  # that a new episode fits a logged one so well
+_MOST_LOSS = 0.001  # that chance, times the share of the log that would be left out
+_MOST_MEASURED = 20_000  # rows
 
 
 class Recogniser:
@@ -28,7 +31,8 @@ class Recogniser:
         """Return the position of the one episode that fits, or None.
 
         Many episodes of a discrete system open alike. Such a history is none of them in
-        particular, unless ``hint`` is the id of one. The last of ``actions`` is not compared.
+        particular, unless ``hint`` is the id of one. Nor is it one that it could fit by chance.
+        The last of ``actions`` is not compared.
         """
         data = self._data
         opening, openings = _keys(observations[:1]), self._openings
@@ -49,9 +53,46 @@ class Recogniser:
             steps = np.arange(start, min(2 * start + 2, len(observations)))
             episodes = episodes[self._agree(episodes, steps, observations, actions)]
             start = steps[-1] + 1
-        if len(episodes) == 1:
-            return int(episodes[0])
-        return next((int(e) for e in episodes if data.episode_ids[e] == hint), None)
+        named = [e for e in episodes.tolist() if data.episode_ids[e] == hint]
+        if not named and len(episodes) != 1:
+            return None
+        found = named[0] if named else int(episodes[0])
+        sure = self._beyond_chance(found, len(observations), int(stop - first), bool(named))
+        return found if sure else None
+
+    def _beyond_chance(self, episode: int, n_steps: int, n_alike: int, named: bool) -> bool:
+        """Whether a history of so many steps would seldom fit this episode if it were new.
+
+        Args:
+            n_alike: How many episodes open as it does.
+            named: Whether it has the episode's id too. Ids can be used again.
+        """
+        data, (opening, going_on) = self._data, self._chances
+        length = int(data.starts[episode + 1] - data.starts[episode])
+        if named and n_steps >= length:
+            return True
+        chance = (opening + n_alike - 1) * going_on ** (min(n_steps, length) - 1)
+        chance /= data.n_episodes if named and n_steps > 1 else 1  # first episodes share an id
+        share = (
+            length / len(data) if data.n_episodes > 1 else 0.0
+        )  # of one, a single row is left out
+        return chance <= _MOST_CHANCE and chance * share <= _MOST_LOSS
+
+    @cached_property
+    def _chances(self) -> tuple[float, float]:
+        """That a new episode opens as some logged one did, and that two equal steps go on alike.
+
+        Each is how often that happens within the log, with one more case than it shows.
+        """
+        data, repeats = self._data, self._openings[1:] == self._openings[:-1]
+        shared = np.sum(np.append(repeats, False) | np.append(False, repeats))
+        rows = np.arange(0, len(data) - 1, len(data) // _MOST_MEASURED + 1)
+        rows = rows[data.episodes_of(rows) == data.episodes_of(rows + 1)]
+        steps = np.hstack(
+            [data.observations[rows], data.actions[rows], data.observations[rows + 1]]
+        )
+        equal, alike = _pairs(data.observations[rows]), _pairs(steps)
+        return (shared + 1) / (data.n_episodes + 1), (alike + 1) / (equal + 2)
 
     def _narrowed(self, observations: Floats, actions: Floats, hint: EpisodeId | None) -> Ints:
         """Enough of the episodes that fit to tell one from several, and the hinted one."""
@@ -98,6 +139,12 @@ def row_digests(rows: NDArray[Any], exact: bool = False) -> NDArray[np.uint64]:
         bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(factor)
     total = (bits ^ (bits >> np.uint64(31))).sum(axis=1, dtype=np.uint64)
     return (total ^ (total >> np.uint64(29))) * np.uint64(0xD6E8FEB86659FD93)  # so sums keep order
+
+
+def _pairs(rows: Floats) -> int:
+    """How many pairs of rows are equal."""
+    counts = np.unique(row_digests(rows), return_counts=True)[1]
+    return int(counts @ (counts - 1)) // 2
 
 
 def _prefixes(observations: Floats, actions: Floats, steps: Ints) -> NDArray[np.uint64]:

@@ -44,6 +44,34 @@ def lambda_returns(
     return _chain(rewards, np.where(data.last, 0.0, trace_decay), future, discount)
 
 
+def rewards_to_end(data: Dataset) -> Floats:
+    """(n_rows,) the sum of the logged rewards from each row on; NaN if one is not known."""
+    assert data.rewards is not None
+    sums = lambda_returns(data, data.rewards, 1.0)
+    if data.unpaid is not None:
+        sums[lambda_returns(data, data.unpaid.astype(float), 1.0) > 0] = np.nan
+    return sums
+
+
+def possible_returns(data: Dataset, discount: float) -> tuple[float, float]:
+    """The least and the greatest discounted return that rewards like the log's can add up to.
+
+    What is paid at an episode's end is paid once. Other rewards can recur for ever.
+    """
+    assert data.rewards is not None
+    ends, rewards = (data.starts[1:] - 1)[data.terminal], data.rewards
+    closing = np.isnan(data.actions[ends, 0]) & (np.diff(data.starts)[data.terminal] > 1)
+    once = np.where(closing, rewards[ends - 1] + discount * rewards[ends], rewards[ends])
+    recurs = np.ones(len(data), bool)
+    recurs[ends], recurs[ends[closing] - 1] = False, False
+    if not recurs.any():
+        return float(once.min()), float(once.max())
+    least, most = (f(data.rewards, where=recurs, initial=0.0) for f in (np.min, np.max))
+    horizon = 1 / max(1 - discount, 1e-12)
+    low, high = least * horizon, most * horizon
+    return float(once.min(initial=low)), float(once.max(initial=high))
+
+
 @dataclass(frozen=True, eq=False)
 class Continuations:
     """How each row's episode goes on.

@@ -80,7 +80,7 @@ def untried_support(model: Model) -> dict[str, int]:
     visited, rows = np.unique(states, return_index=True)
     tried = np.zeros((states.max() + 1, model.search.n_candidates), bool)
     tried[states, codes] = True
-    windows = encoder.windows(data.observations, data.actions, data.steps).at(rows)
-    batch = Batch(model, windows, np.zeros((len(rows), 2), np.int64), np.zeros(len(rows), bool))
+    readings = encoder.windows(data.observations, data.actions, data.steps).read(rows)
+    batch = Batch(model, readings, np.zeros((len(rows), 2), np.int64))
     untried = ~tried[visited].ravel()
     return {"untried": int(untried.sum()), "supported": int(batch.rank().supported[untried].sum())}

@@ -36,12 +36,14 @@ class Zone:
     Attributes:
         gain: Kelvin a step, with the valve fully open.
         temp: The air's true temperature.
+        climate: The mean outdoor temperature.
     """
 
     def __init__(self, seed: int = 0) -> None:
         self._rng, self._step = np.random.default_rng(seed), 0
         self.gain, self.temp, self._wall = GAIN, 19.0, 19.0
         self._weather, self._load = 3 * self._rng.normal(), 0.0
+        self.climate = 4.0
         self._pipe = deque([40.0] * _DEAD_TIME)
 
     @property
@@ -76,7 +78,7 @@ class Zone:
 
     @property
     def _outdoor(self) -> float:
-        return float(4 + self._weather - 3 * np.cos((self._hour - 3) * np.pi / 12))
+        return float(self.climate + self._weather - 3 * np.cos((self._hour - 3) * np.pi / 12))
 
 
 class Loop:

@@ -36,6 +36,7 @@ def register(parser: argparse.ArgumentParser) -> None:
         metavar="N,N",
         help="likewise, those behind the cases so numbered",
     )
+    parser.add_argument("--full", action="store_true", help="print every case, row and candidate")
     parser.add_argument("--html", metavar="FILE", help="write the report, as one page")
     parser.add_argument("--record", metavar="FILE", help="append the decision to this audit record")
     options.add_decision(parser)
@@ -87,7 +88,7 @@ def run(arguments: argparse.Namespace) -> None:
         result |= {} if versus is None else {"versus": decision.versus(versus).to_dict()}
         print(json.dumps(result | (what_if.to_dict() if what_if else {})))
     else:
-        print(explain(decision, versus, what_if))
+        print(explain(decision, versus, what_if, arguments.full))
     return _announce(arguments.html)
 
 

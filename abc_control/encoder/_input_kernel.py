@@ -54,11 +54,18 @@ def cut(
     tokens: Floats,
     strange: Bools,
 ) -> None:
-    """Write the windows that end at ``rows``, as (n × history, width) tokens."""
+    """Write the windows that end at ``rows``, as (n × history, width) tokens.
+
+    A network must not extrapolate. So an unfamiliar number is read as the nearest familiar one,
+    and without the innovations of its jump.
+    """
     n_inputs, width = len(regression) - 2, tokens.shape[1]
     history, changes = len(tokens) // (len(rows) or 1), np.empty(regression.shape[1])
+    believed = np.empty(n_inputs)
     for q in range(len(rows)):
         present, n_missing = q * history, 0
+        for c in range(n_inputs):
+            believed[c] = 1.0
         depth = steps[q] if steps[q] < history else history - 1
         for lag in range(history):
             row, token = rows[q] - lag, present + lag
@@ -70,8 +77,13 @@ def cut(
                 value = observations[row, j]
                 missing = (lag == 0) & (value != value)
                 n_missing += missing
-                far = (value < figures[j, 2]) | (value > figures[j, 3])
-                strange[q] |= far | (missing & (places[j, 3] < 0))
+                below, above = value < figures[j, 2], value > figures[j, 3]
+                wild = below | above | (missing & (places[j, 3] < 0))
+                strange[q] |= wild
+                if wild and places[j, 0] >= 0:
+                    nearest = figures[j, 2 if below else 3 if above else 0]
+                    tokens[token, places[j, 0]] = _standard(nearest, figures[j, 0], figures[j, 1])
+                    believed[places[j, 0]] = 0.0
             if lag:
                 _action(moments, discrete, actions, row, tokens, token, n_inputs)
                 strange[q] |= discrete & (actions[row, 0] == UNSEEN)
@@ -87,7 +99,7 @@ def cut(
                     store(load(changes, c) + value * load(regression, k, c), changes, c)
             for c in range(n_inputs):
                 missed = tokens[token - 1, c] - (tokens[token, c] + changes[c])
-                tokens[token, c] = missed / regression[n_inputs + 1, c]
+                tokens[token, c] = believed[c] * missed / regression[n_inputs + 1, c]
 
 
 @step

@@ -117,10 +117,6 @@ class Ensemble(nn.Module):
         arrays["skip.bias"] += offset
         return {f"{name}.{key}": value for key, value in arrays.items()}
 
-    def relevance(self) -> Floats:
-        """(n_inputs,) how much the members use each input."""
-        return self.input_norms().detach().mean(0).cpu().double().numpy()
-
     def input_norms(self) -> Tensor:
         """(n_members, n_inputs) the size of all the weights that leave each input."""
         return torch.cat([self.first.weight, self.skip.weight], 2).norm(dim=2)

@@ -12,8 +12,8 @@ import numpy as np
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.own import checked_outputs
 from abc_control.encoder.scaler import Scaler
-from abc_control.encoder.windows import Windows, latest, with_actions
-from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.encoder.windows import Readings, Windows, latest, with_actions
+from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.perceptrons import Perceptrons
 
 LAYERS = "first", "second", "last", "skip"
@@ -73,12 +73,10 @@ class Encoder:
 
     def latest(self, observations: Floats, actions: Floats, steps: Ints | int) -> Floats:
         """The windows of (n, length, ...) stored histories, which end at these step numbers."""
-        return self.read(observations, actions, steps)[0]
+        return self.read(observations, actions, steps).windows
 
-    def read(
-        self, observations: Floats, actions: Floats, steps: Ints | int
-    ) -> tuple[Floats, Bools]:
-        """:meth:`latest`, and whether each holds something that the log never did."""
+    def read(self, observations: Floats, actions: Floats, steps: Ints | int) -> Readings:
+        """:meth:`latest`, and what else decisions read."""
         recent = observations, actions, steps
         return latest(self.scaler, self.history, self._raw, *recent, self.last_step)
 
@@ -93,6 +91,10 @@ class Encoder:
     def beliefs_with(self, windows: Floats, owners: Ints, actions: Floats) -> Floats:
         """The belief of each stored ``actions[i]`` in the history ``windows[owners[i]]``."""
         return self.beliefs(with_actions(self.scaler, windows[owners], actions))
+
+    def responses(self, windows: Floats, actions: Floats) -> list[Floats]:
+        """The (n, k) figures that a feature must move to bear on decisions."""
+        return [self.beliefs_with(windows, np.arange(len(windows)), actions)]
 
     def hidden(self, windows: Floats, owners: Ints, actions: Floats) -> Floats:
         """The last hidden layer for each of the same. The identity encoder has none."""

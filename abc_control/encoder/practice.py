@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from abc_control.encoder.scaler import Scaler
+from abc_control.encoder.windows import Readings
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 N_COMPONENTS = 3
@@ -32,6 +33,9 @@ class LearnedPractice(ABC):
     @property
     @abstractmethod
     def usual(self) -> Floats: ...
+
+    def fallback(self, owners: Ints, readings: Readings) -> Floats:
+        return self.usual[owners]
 
     @abstractmethod
     def candidates(self, n: int) -> tuple[Ints, Floats]: ...
@@ -98,6 +102,12 @@ class ContinuousPractice(LearnedPractice):
     @property
     def usual(self) -> Floats:
         return self._stored(self._mode[0])
+
+    def fallback(self, owners: Ints, readings: Readings) -> Floats:
+        """The mean where the mode would hold the last action, as it might for ever."""
+        usual = self.usual[owners]
+        held = np.abs(usual - readings.taken) <= _BLUR * self._scaler.action_scale
+        return np.where(held, self._stored(self.mean[owners]), usual)
 
     @property
     def spread(self) -> Floats:

@@ -15,7 +15,7 @@ from abc_control.encoder.labels import n_flags, numbering
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.lanes import N_LANES
 
-_FAR = 3.0  # widths of the logged range, beyond either end, at which a value is unfamiliar
+_MARGIN = 0.2  # of the way from the mean to an end of the logged range; so far past it is familiar
 _LEAST_INNOVATION = 1e-3  # an exactly predictable column must not have its rounding magnified
 _MOST_ROWS = 200_000  # enough for a linear regression
 
@@ -149,11 +149,21 @@ class Scaler:
 
     @cached_property
     def _limits(self) -> tuple[Floats, Floats]:
-        """Beyond these lie numbers far outside their logged range, and unknown labels."""
-        margin = _FAR * (self.high - self.low) + 1e-6 * np.abs(self.mean) + 1e-12
-        numeric = np.isin(np.arange(len(margin)), self.numeric)
-        lowest = np.where(numeric, self.low - margin, UNSEEN + 1)  # codes start above UNSEEN
-        return lowest, np.where(numeric, self.high + margin, np.inf)
+        """Beyond these lie numbers outside their logged range, and unknown labels.
+
+        Each end has its own margin, or a long upper tail would make a reading of 0 look ordinary.
+        """
+        centre, rounding = self.mean.clip(self.low, self.high), 1e-6 * np.abs(self.mean) + 1e-12
+        lowest = self.low - _MARGIN * (centre - self.low) - rounding
+        highest = self.high + _MARGIN * (self.high - centre) + rounding
+        numeric = np.isin(np.arange(len(centre)), self.numeric)
+        first_code = UNSEEN + 1
+        return np.where(numeric, lowest, first_code), np.where(numeric, highest, np.inf)
+
+    def wild(self, observations: Floats) -> Bools:
+        """(n, n_features) values outside the log, and gaps where it has none."""
+        far = (observations < self._limits[0]) | (observations > self._limits[1])
+        return far | (np.isnan(observations) & ~self.gaps)
 
     def unfamiliar(self, observations: Floats, actions: Floats) -> tuple[str, ...]:
         """Say what in a window the log never held, whether or not the encoder attends to it.
@@ -174,8 +184,9 @@ class Scaler:
             elif feature.labels is not None:
                 reasons.append(f"{feature.name} has a label that the log does not")
             else:
+                reads = "reads" if far[-1, j] else "lately read"
                 reasons.append(
-                    f"{feature.name} reads {observations[far[:, j], j][-1]:g}, far outside its "
+                    f"{feature.name} {reads} {observations[far[:, j], j][-1]:g}, outside its "
                     f"logged range of {self.low[j]:g} to {self.high[j]:g}"
                 )
         if self.schema.action.unseen(actions).any():

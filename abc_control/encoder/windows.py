@@ -12,6 +12,7 @@ The present is never before the episode began, so its last entry can hold the st
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,28 @@ from abc_control.encoder.scaler import Scaler
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 _WIDE = 600  # inputs a step
+
+
+class Readings(NamedTuple):
+    """All that decisions read of some histories.
+
+    Attributes:
+        windows: (n, history, width) without a candidate action.
+        strange: (n,) whether ``Scaler.unfamiliar`` objects.
+        presents: (n, n_features) the stored observations.
+        steps: (n,) the step numbers.
+        before, taken: The stored observations and actions one step earlier; NaN if unknown.
+    """
+
+    windows: Floats
+    strange: Bools
+    presents: Floats
+    steps: Ints
+    before: Floats
+    taken: Floats
+
+    def take(self, positions: Ints) -> "Readings":
+        return Readings(*(field[positions] for field in self))  # type: ignore[arg-type]
 
 
 class Windows:
@@ -61,10 +84,9 @@ class Windows:
 
     def at(self, rows: Ints) -> Floats:
         """The windows that end at ``rows``, without a candidate action."""
-        return self.read(rows)[0]
+        return self.read(rows).windows
 
-    def read(self, rows: Ints) -> tuple[Floats, Bools]:
-        """:meth:`at`, and whether ``Scaler.unfamiliar`` objects to each."""
+    def read(self, rows: Ints) -> Readings:
         return self._cut(np.ascontiguousarray(rows), self._steps[rows])
 
     def logged(self, rows: Ints) -> Floats:
@@ -82,7 +104,7 @@ class Windows:
             windows[:, 0, -1] = _input_kernel.clock(self._steps[rows] + 1, self._last_step)
         return windows
 
-    def _cut(self, rows: Ints, steps: Ints) -> tuple[Floats, Bools]:
+    def _cut(self, rows: Ints, steps: Ints) -> Readings:
         scaler, n = self.scaler, len(rows)
         width = len(scaler.sources) + len(scaler.action_mean) + 2
         tokens, strange = np.zeros((n * self.history, width)), np.zeros(n, bool)
@@ -90,7 +112,11 @@ class Windows:
             *scaler.feature_tables, *scaler.action_tables, scaler.regression, self.raw,
             self._observations, self._actions, rows, steps, float(self._last_step), tokens, strange,
         )  # fmt: skip
-        return tokens.reshape(n, self.history, width), strange
+        windows = tokens.reshape(n, self.history, width)
+        presents, before = (self._observations.take(at, 0, mode="clip") for at in (rows, rows - 1))
+        taken = self._actions.take(rows - 1, 0, mode="clip")
+        before[steps == 0], taken[steps == 0] = np.nan, np.nan
+        return Readings(windows, strange, presents, steps, before, taken)
 
     def _earlier(self, rows: Ints, following: Floats) -> Floats:
         inputs = self.inputs_at(rows)
@@ -137,13 +163,16 @@ def latest(
     actions: Floats,
     steps: Ints | int,
     last_step: int = 0,
-) -> tuple[Floats, Bools]:
+) -> Readings:
     """``Windows.read`` at the ends of (n, length, ...) histories, given each one's last step."""
-    observations, actions = observations[:, -history:], actions[:, -history:]
+    observations, actions = observations[:, -history - 1 :], actions[:, -history - 1 :]
     n, length, n_features = observations.shape
     numbers = np.empty(n, np.int64)
     # With no more rows to look back on, the episode began here.
     numbers[:] = np.minimum(steps, length - 1) if length < history else steps
     rows = observations.reshape(n * length, n_features), actions.reshape(n * length, -1), numbers
     ends = np.arange(length - 1, n * length, length)
-    return Windows(scaler, history, raw, *rows, last_step)._cut(ends, numbers)
+    readings = Windows(scaler, history, raw, *rows, last_step)._cut(ends, numbers)
+    if length == 1:
+        readings.before[:], readings.taken[:] = np.nan, np.nan
+    return readings

@@ -107,7 +107,12 @@ def chain_of(decision: Recommendation) -> Chain | None:
         rows = np.flatnonzero(shares)
         earned = shares * flow.after.rewards
         follows = bool(links) and links[-1].row._index + 1 == lead and bool(data.steps[lead])
-        facts = float(values[lead]), float(shares[lead]), len(rows), float(earned.sum())
+        facts = (
+            model.within_possible(float(values[lead])),
+            float(shares[lead]),
+            len(rows),
+            float(earned.sum()),
+        )
         links.append(Link(row_at(lead), follows, *facts))
         earnings += earned
         own = max(own, float(shares[first:stop].sum()))
@@ -121,4 +126,6 @@ def chain_of(decision: Recommendation) -> Chain | None:
     totals = np.bincount(data.episodes, earnings)
     leaders = [e for e in np.argsort(-np.abs(totals), kind="stable")[:_MOST_EPISODES] if totals[e]]
     episodes = [(data.episode_ids[e], float(totals[e])) for e in leaders]
+    blend = sum(case.weight * case._shares @ values[case._indices] for case in decision.cases)
+    penalties -= (decision.value or 0.0) - float(blend)  # they cannot make a return impossible
     return Chain(links, penalties, beyond + float(shares @ values), episodes, own)

@@ -2,11 +2,11 @@
 
 from abc_control.common.text import show, show_action
 from abc_control.config import HOLD
-from abc_control.explain.figures import show_epsilon, show_residual, show_return
+from abc_control.explain.figures import show_return
+from abc_control.explain.support import why_unsupported
 from abc_control.method.estimate import Estimate
 from abc_control.method.model import Model
 from abc_control.method.results import Recommendation
-from abc_control.method.rows import Case
 
 _FALLBACKS = {
     HOLD: "the last action",
@@ -21,7 +21,9 @@ def describe_choice(decision: Recommendation) -> str | None:
     sentences = [_against_usual(decision)]
     if decision.fallback in _FALLBACKS:
         fallback = _FALLBACKS[decision.fallback]
-        sentences = [f"The choice was unsupported, so the fallback was used: {fallback}."]
+        sentences = [
+            f"The log does not support a choice here, so this is the fallback: {fallback}."
+        ]
     if decision.limited:
         sentences.append(
             f"A limit changed the choice from {show_action(decision.unlimited_action)}: "
@@ -35,33 +37,60 @@ def describe_choice(decision: Recommendation) -> str | None:
 def why_it_stays(model: Model) -> str:
     """Begin a sentence on a model that never departs from usual practice."""
     if model.sees_no_effect:
-        return "The log shows no effect of any action"
+        return "The log cannot tell whether any action has an effect"
     return "No controller surely beat usual practice in the fit's trials"
 
 
 def _against_usual(decision: Recommendation) -> str | None:
-    if not decision._model.defers:
+    model = decision._model
+    if not model.defers:
         return None
     usual, options = show_action(decision.usual_action), decision._batch.usual
     assert options is not None
     if decision.candidates[0]._usual:
-        if decision._model.stays:
-            return f"{why_it_stays(decision._model)}, so this follows usual practice."
+        if model.stays:
+            return f"{why_it_stays(model)}, so this follows usual practice."
         within = ", as far as the limits allow" * bool(decision.limited)
-        return f"This is usual practice{within}. No supported action beats it surely enough."
+        return f"This is usual practice{within}. {_against_alternative(decision)}".strip()
+    gain = decision.advantage
     if not decision._batch.proposal.allowed[options[0]]:
-        return f"Usual practice is {usual}, which is forbidden. This is the best of the rest."
-    if decision.advantage is None:
+        rest = f"Usual practice is {usual}, which is forbidden. This is the best of the rest"
+        if gain is None or model.sees_no_effect:
+            return f"{rest}."
+        return f"{rest}, and {_standing(model, gain)}."
+    if gain is None:
         return f"Usual practice is {usual}, but no case that may be cited took it."
     sure = "a clear advantage" if decision.clear else "which is not clear"
-    fared = "On average, similar cases did"
-    if decision._model.simulates:
-        fared = "Replayed in a model of the system, similar cases do"
+    fared = "Replayed in a model of the system, similar cases do"
+    if not model.simulates:
+        fared = "By the model's estimate, similar cases do"
     return (
         f"Usual practice is {usual}. {fared} better with "
-        f"{show_action(decision.action)} by {with_interval(decision._model, decision.advantage)}, "
-        f"{sure}."
+        f"{show_action(decision.action)} by {with_interval(model, gain)}, {sure}."
     )
+
+
+def _against_alternative(decision: Recommendation) -> str:
+    other, model = decision._alternative, decision._model
+    if other is None or other.advantage is None or decision.unfamiliar:
+        return ""
+    if not other._plausible:
+        return "The log almost never does anything else in histories like this."
+    name = f"The best alternative, {show_action(other.action)},"
+    if other.advantage.value > 0 and not other.supported:
+        return f"{name} might do better, but is unsupported: {why_unsupported(decision, other)}."
+    return f"{name} {_standing(model, other.advantage)}."
+
+
+def _standing(model: Model, gain: Estimate) -> str:
+    """What an action is, beside the usual one."""
+    assert gain.low is not None
+    assert gain.high is not None
+    if gain.high < 0:
+        loss = with_interval(model, Estimate(-gain.value, -gain.high, -gain.low))
+        return f"is clearly worse, by an estimated {loss}"
+    word = "is better on average, before penalties" if gain.low > 0 else "is too close to call"
+    return f"{word}: its estimated advantage is {with_interval(model, gain)}"
 
 
 def with_interval(model: Model, estimate: Estimate) -> str:
@@ -69,31 +98,6 @@ def with_interval(model: Model, estimate: Estimate) -> str:
         show_return(model, part, 2) for part in (estimate.value, estimate.low, estimate.high)
     )
     return f"{value} (95% interval {low} to {high})"
-
-
-def describe_support(decision: Recommendation) -> str:
-    size = show_residual(decision, decision.residual)
-    residual = f"the residual (how far the cases are from this) is {size}"
-    chosen = decision.candidates[0]
-    if decision.supported:
-        if decision.quantile is not None:
-            return f"Supported: {residual}, in the least {decision.quantile:.0%} of candidates."
-        return f"Supported: {residual}, within epsilon {show_epsilon(decision)}."
-    if decision.unfamiliar:
-        reason = "; ".join(map(show, decision.unfamiliar))
-    elif not decision.cases or (decision.probabilities is not None and decision.score == 0):
-        reason = "no similar case took an allowed action"
-    elif not chosen._plausible:
-        reason = "the log almost never takes this action here"
-    elif decision.quantile is not None:
-        reason = f"{residual}, outside the least {decision.quantile:.0%} of candidates"
-    else:
-        reason = f"{residual}, above epsilon {show_epsilon(decision)}"
-    if decision.fallback in _FALLBACKS:
-        return f"UNSUPPORTED: {reason}."
-    if chosen._usual and decision._model.defers:
-        return f"UNSUPPORTED: {reason}. This is only a guess at what the log would do."
-    return f"UNSUPPORTED: {reason}. This is only the nearest that the log comes to an answer."
 
 
 def describe_value(model: Model) -> str:
@@ -106,39 +110,46 @@ def describe_value(model: Model) -> str:
 
 
 def return_titles(model: Model) -> tuple[str, str]:
-    """What pages call a case's ``observed`` and ``expected``."""
-    return (
-        ("with their action", "with the usual one") if model.simulates else ("observed", "expected")
-    )
+    """What pages call a case's ``estimated`` and ``expected``."""
+    return "with their action", "with the usual one" if model.simulates else "whatever the action"
 
 
-def describe_observed(model: Model) -> str:
-    """What a case's "observed" and "expected" are."""
+def describe_roles(model: Model) -> str:
+    """What the cases do for a decision, and what the models do."""
     reward = show(model.search.data.schema.reward)
-    if model.simulates:
+    if not model.objective.rewarded:
+        return "A network judges which logged steps are alike, and their actions give the advice."
+    if model.expected is None:
         return (
-            f"These returns are estimates, not logged {reward}: a model of the system replays each "
-            "row's episode with the action that it took, and with the usual one, and a planner "
-            "takes the later steps. A case's value is what is expected of the present, plus its "
-            "difference."
+            "A network judges which logged steps are alike, and those steps say what is usual. A "
+            f"case's value is an estimate, made of its logged {reward} and of later cases' values."
         )
-    observed = f"their mean {reward}"
-    if not is_one_step(model):
-        observed = (
-            f"the discounted sum of {reward} over their next few steps, plus an estimate of the "
-            "rest, so it is not how their episodes ended"
+    made = (
+        f"These returns are estimates, not logged {reward}: a model of the system replays each "
+        "row's episode with the action that it took, and with the usual one, and a planner "
+        "takes the later steps."
+    )
+    if not model.simulates:
+        own = (
+            f"logged {reward}" if is_one_step(model) else f"logged {reward}, completed by estimates"
+        )
+        made = (
+            f"These returns are estimates: {model.calibration.trust:.0%} of each is the rows' own "
+            f"{own}, and the rest is what a network learned from the whole log."
         )
     return (
-        f"Observed is {observed}. Expected is what was predicted for them beforehand, whatever "
-        "the action. A case's value is what is expected of the present, plus its difference."
+        "Networks judge who is alike and what is usual, and rule out actions that the log almost "
+        f"never takes. {made} A case's value is what is expected of the present, plus its "
+        "difference, within the possible returns."
     )
 
 
-def expected_of(case: Case) -> float | None:
-    """The return that a model with cohorts expects of the present, given any case of it."""
-    if case.value is None or case.observed is None or case.expected is None:
+def expected_of(decision: Recommendation) -> float | None:
+    """The return that a model with cohorts expects of the present."""
+    model = decision._model
+    if model.expected is None:
         return None
-    return case.value - (case.observed - case.expected)
+    return model.within_possible(float(decision._batch.scored.expected[0]))
 
 
 def is_one_step(model: Model) -> bool:

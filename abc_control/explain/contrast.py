@@ -3,12 +3,11 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from abc_control.common.text import show, show_action, without_noise
 from abc_control.corpus.labels import label_key
 from abc_control.explain.choice import why_it_stays, with_interval
-from abc_control.explain.figures import show_epsilon, show_residual, show_return
+from abc_control.explain.figures import show_residual, show_return
+from abc_control.explain.support import status_of, why_unsupported
 from abc_control.method.deciding import weigh_another, would_win
 from abc_control.method.results import Candidate, Recommendation
 
@@ -30,7 +29,7 @@ def why_not(decision: Recommendation, other: Candidate) -> str:
     opening = f"Why not {name}?"
     if other not in decision.candidates:
         stored = decision._model.search.data.schema.action.encode(other.action)
-        if any(np.array_equal(stored, action) for action in decision._forbidden):
+        if status_of(decision, other) == "forbidden":
             return f"{opening} It was forbidden."
         feasible = decision._batch.proposal.feasible
         if feasible is not None and (broken := feasible.broken_by(stored)):
@@ -75,20 +74,19 @@ def why_lost(decision: Recommendation, loser: Candidate) -> str:
         return "no case outside this episode took it"
     model = decision._model
     if winner._usual and model.stays:
+        why = f"{why_it_stays(model).lower()}, which leaves no reason to depart from usual practice"
         return (
-            f"{why_it_stays(model).lower()}, which leaves no reason to depart from usual practice"
+            why
+            if loser.supported
+            else f"{why}; and it is unsupported: {why_unsupported(decision, loser)}"
         )
-    if not loser._plausible:
-        return "the log almost never takes it in histories like this"
-    if (winner.supported or winner._usual) and not (loser.supported or loser._usual):
+    if not (loser.supported or loser._usual) and (
+        winner.supported or winner._usual or not loser._plausible
+    ):
         if decision.unfamiliar:
             return "nothing is supported in this history"
-        limit = "outside the quantile"
-        if decision.quantile is None:
-            limit = f"above epsilon {show_epsilon(decision, loser.residual)}"
         though = f", though it scores {versus('score')}" if loser.score > winner.score else ""
-        residual = show_residual(decision, loser.residual)
-        return f"it is unsupported{though}: its residual, {residual}, is {limit}"
+        return f"it is unsupported{though}: {why_unsupported(decision, loser)}"
     ahead = loser.score > winner.score or (winner._usual and loser.score == winner.score)
     if ahead and loser.supported and loser.advantage is not None:
         return (

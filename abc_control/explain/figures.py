@@ -15,9 +15,11 @@ from abc_control.corpus.actions import ActionSpace
 from abc_control.corpus.cases import TOLERANCE
 from abc_control.method.model import Model
 from abc_control.method.results import Recommendation
+from abc_control.method.rows import Range
 from abc_control.solvers.arrays import Floats
 
 NEW_ACTION = "(new action)"
+_LARGEST_WITH_DECIMALS = 1e7
 _LEAST_DIGITS, _TYPED_DIGITS, _ALL_DIGITS = 3, 6, 17
 
 
@@ -27,8 +29,22 @@ def show_return(model: Model, value: float | None, digits: int = 3) -> str:
 
 
 def show_reading(value: Any, digits: int = 4) -> str:
-    """A feature's value."""
+    """A feature's value. A large number keeps two decimals."""
+    if isinstance(value, float) and 1 <= abs(value) < _LARGEST_WITH_DECIMALS:
+        digits = max(digits, len(str(int(abs(value)))) + 2)
     return "missing" if value is None else show(value, digits)
+
+
+def show_range(values: Range) -> str:
+    """Some rows' median and range, or their commonest labels."""
+    if isinstance(values, dict):
+        return ", ".join(show(k) + (f" {share:.0%}" * (share < 1)) for k, share in values.items())
+    if values is None or values[0] == values[2]:
+        return show_reading(values and values[0])
+    apart = (n for n in range(3, _ALL_DIGITS) if show(values[0], n) != show(values[2], n))
+    digits = next(apart, _ALL_DIGITS)
+    low, middle, high = (show_reading(value, digits) for value in values)
+    return f"{middle} ({low} to {high})"
 
 
 def show_logged(space: ActionSpace, stored: Floats) -> str:

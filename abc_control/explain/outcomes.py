@@ -1,16 +1,20 @@
 """How the episodes behind a case ended, in words."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from abc_control.common.messages import counted
 from abc_control.common.text import show, without_noise
 from abc_control.corpus.dataset import Dataset
 from abc_control.method.rows import Case, Row
-from abc_control.solvers.arrays import Floats, Ints
+from abc_control.solvers.arrays import Bools, Ints
 
 _MOST_OUTCOMES = 4  # that are counted one by one; more are given as a range
+_WIDE_GAP = 0.25  # of the range of the last rewards
+_UNTOLD = "in a way that the log does not say"
 
 
 class Outcomes:
@@ -27,7 +31,9 @@ class Outcomes:
         self.name: str | None = None
         self.stepwise = False
         self._outcomes = np.full(data.n_episodes, np.nan)
-        self._sums: dict[int, Floats] = {}
+        self._endings = np.full(
+            data.n_episodes, "" if data.rewards is not None else _UNTOLD, object
+        )
         if data.rewards is None:
             return
         rows = np.arange(len(data))
@@ -47,6 +53,8 @@ class Outcomes:
                 unknown = self._unpaid[self._finals] | (~data.terminal & (totals == 0))
                 self._outcomes = np.where(unknown, np.nan, totals)
                 break
+        else:
+            self._endings = _endings(data, self._finals, self._unpaid)
 
     def of_row(self, row: Row) -> str:
         """Such as "ended 3 steps later with survived = 1"."""
@@ -74,27 +82,6 @@ class Outcomes:
             return "unknown" if row.reward is None else show(row.reward)
         return "not yet" if row._index < self._finals[row._position] else self.at_end(row)
 
-    def mean_to_end(self, case: Case) -> float | None:
-        """The mean of its rows' rewards to their episodes' ends, where those are known."""
-        data, rows = self._data, case._indices
-        parts = np.split(rows, np.flatnonzero(np.diff(data.episodes[rows])) + 1)
-        totals = np.concatenate(
-            [self._to_end(int(data.episodes[part[0]]))[data.steps[part]] for part in parts]
-        )
-        if not (known := ~np.isnan(totals)).any():
-            return None
-        mean = float(np.average(totals[known], weights=case._shares[known]))
-        return without_noise(mean, case._model.calibration.return_scale)
-
-    def _to_end(self, episode: int) -> Floats:
-        """By step, the sum of an episode's rewards from there on; NaN if one is not known."""
-        if episode not in self._sums:
-            assert self._data.rewards is not None
-            rows = slice(*self._data.starts[episode : episode + 2])
-            rewards = np.where(self._unpaid[rows], np.nan, self._data.rewards[rows])
-            self._sums[episode] = rewards[::-1].cumsum()[::-1]
-        return self._sums[episode]
-
     def _groups(self, episodes: Ints) -> list[tuple[bool, str, int]]:
         """For each kind of end: whether it is a real one, its outcome in words, and its count."""
         groups, name = [], show(self.name)
@@ -109,9 +96,29 @@ class Outcomes:
             else:
                 pairs = zip(values[::-1].tolist(), counts[::-1].tolist(), strict=True)
                 groups += [(ended, f"with {name} = {show(value, 6)}", n) for value, n in pairs]
-            if rest := len(outcomes) - len(known):
+            if ended and not self.name:
+                kinds = Counter(self._endings[episodes[self._data.terminal[episodes]]].tolist())
+                groups += [(ended, how, n) for how, n in kinds.most_common()]
+            elif rest := len(outcomes) - len(known):
                 groups.append((ended, "with no outcome" if self.name else "", rest))
         return groups
+
+
+def _endings(data: Dataset, finals: Ints, unpaid: Bools) -> NDArray[np.object_]:
+    """How each episode ended, told by its last reward. A wide gap in those parts two kinds."""
+    assert data.rewards is not None
+    last, name = data.rewards[finals], f"with a last {show(data.schema.reward)}"
+    known = data.terminal & ~unpaid[finals]
+    endings, values = np.full(len(last), f"{name} that is unknown", object), np.unique(last[known])
+    if len(values) <= _MOST_OUTCOMES:
+        kinds = np.split(values, np.arange(1, len(values)))
+    else:
+        gaps = np.diff(values)
+        kinds = np.split(values, np.flatnonzero(gaps > _WIDE_GAP * gaps.sum()) + 1)
+    for kind in filter(len, kinds):
+        span = " to ".join(dict.fromkeys(show(float(end), 3) for end in kind[[0, -1]]))
+        endings[known & (last >= kind[0]) & (last <= kind[-1])] = f"{name} of {span}"
+    return endings
 
 
 def count_episodes(cases: Sequence[Case]) -> int:

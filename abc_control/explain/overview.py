@@ -6,21 +6,11 @@ from abc_control.common.messages import counted
 from abc_control.common.text import show, show_action, show_list
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.log import EpisodeId
-from abc_control.explain.figures import show_reading, show_residual, show_return
+from abc_control.explain.figures import show_range, show_residual, show_return
 from abc_control.explain.outcomes import count_cases
 from abc_control.method.model import Model
 from abc_control.method.results import Candidate, Recommendation
-from abc_control.method.rows import Case, Range
-
-
-def show_range(values: Range) -> str:
-    """A case's median and range, or its commonest labels."""
-    if isinstance(values, dict):
-        return ", ".join(show(k) + (f" {share:.0%}" * (share < 1)) for k, share in values.items())
-    if values is None or values[0] == values[2]:
-        return show_reading(values and values[0])
-    low, middle, high = (show(value, 3) for value in values)
-    return f"{middle} ({low} to {high})"
+from abc_control.method.rows import Case
 
 
 def show_ranges(case: Case) -> dict[str, str]:
@@ -36,6 +26,8 @@ def show_advantage(candidate: Candidate, model: Model) -> str:
     gain = candidate.advantage
     if gain is None or gain.high is None or candidate._usual:
         return "usual" if candidate._usual else "-"
+    if model.sees_no_effect:
+        return "cannot tell"
     return f"{show_return(model, gain.value, 2)} ± {show_return(model, gain.high - gain.value, 2)}"
 
 
@@ -84,11 +76,13 @@ def describe_model(model: Model) -> str:
 def describe_decision(decision: Recommendation, episode: EpisodeId, step: int) -> str:
     """One line: the action, whether it is supported, and its heaviest case."""
     facts = ["supported" if decision.supported else "UNSUPPORTED", *map(show, decision.unfamiliar)]
+    if decision.unlike and not decision.unfamiliar:
+        facts.append(f"its cases are unlike in {show_list(decision.unlike)}")
     if decision._ranking.fell_back[0]:
         facts.append(f"fallback {decision.fallback}")
     elif decision._model.defers and decision.candidates[0]._usual:
         model = decision._model
-        why = "the log shows no effect" if model.sees_no_effect else "nothing surely beat it"
+        why = "the log cannot tell an effect" if model.sees_no_effect else "nothing surely beat it"
         facts.append("usual practice" + f", as {why}" * model.stays)
     elif decision._model.defers:
         gain = show_advantage(decision.candidates[0], decision._model) + (

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from abc_control.common.text import show
+from abc_control.encoder.windows import Readings
 from abc_control.explain.choice import why_it_stays
 from abc_control.explain.contest import describe_contest
 from abc_control.method.batch import Batch, batches_in
@@ -107,12 +108,13 @@ def _importances(model: Model, batches: list[Batch]) -> tuple[dict[str, float], 
     """
     search, scaler = model.search, model.search.encoder.scaler
     names = [feature.name for feature in search.data.schema.features] + [EARLIER_ACTIONS]
-    windows, skip = (np.concatenate([getattr(b, n) for b in batches]) for n in ("windows", "skip"))
+    readings = Readings(*map(np.concatenate, zip(*(b.readings for b in batches), strict=True)))
+    skip = np.concatenate([batch.skip for batch in batches])
     budget = _BUDGET // (len(names) * _MOST_OPTIONS)
     rng = np.random.default_rng(search.config.seed)
-    some = rng.permutation(len(windows))[: np.clip(budget, _LEAST_ROWS, _MOST_ROWS)]
-    windows, skip = windows[some], skip[some]
-    owners, actions = _options(Batch(model, windows, skip, np.zeros(len(some), bool)))
+    some = rng.permutation(len(skip))[: np.clip(budget, _LEAST_ROWS, _MOST_ROWS)]
+    windows, skip = readings.windows[some], skip[some]
+    owners, actions = _options(Batch(model, readings.take(some), skip))
     firsts = np.flatnonzero(np.diff(owners, prepend=-1))
 
     if len(owners) == 0:

@@ -1,247 +1,103 @@
-"""A decision and its evidence, laid out for a terminal."""
+"""A decision on one screen of a terminal."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+import textwrap
 from typing import Any
 
 import numpy as np
 
 from abc_control.common.messages import counted
-from abc_control.common.text import (
-    aligned,
-    column_widths,
-    show,
-    show_action,
-    show_list,
-    terminal_width,
-    wrapped,
-)
-from abc_control.explain.caveats import MISSING, describe_forbidden, describe_left_out
-from abc_control.explain.choice import (
-    describe_choice,
-    describe_observed,
-    describe_support,
-    describe_value,
-    expected_of,
-    is_one_step,
-    return_titles,
-)
-from abc_control.explain.contrast import candidate_for, why_not, why_runner_up_lost
-from abc_control.explain.figures import (
-    NEW_ACTION,
-    show_logged,
-    show_reading,
-    show_residual,
-    show_return,
-)
+from abc_control.common.text import aligned, show, show_action, show_list, terminal_width, wrapped
+from abc_control.explain.caveats import describe_forbidden, describe_left_out
+from abc_control.explain.choice import describe_choice, describe_roles, describe_value
+from abc_control.explain.contrast import candidate_for, why_not
+from abc_control.explain.figures import NEW_ACTION, show_logged, show_return
+from abc_control.explain.logged import CAUTION, describe_logged
 from abc_control.explain.outcomes import Outcomes, count_cases
-from abc_control.explain.overview import show_advantage, show_ranges
+from abc_control.explain.support import describe_residual, describe_support, matches
+from abc_control.explain.tables import evidence
 from abc_control.explain.what_if import WhatIf
-from abc_control.method.model import Model
 from abc_control.method.results import Recommendation
-from abc_control.method.rows import Case, Row
 
-_MOST_CANDIDATES = 8
-_MOST_ROWS = 8  # of all cases together, if each can then have one
-Table = list[list[str]]
+_LABEL_WIDTH = 10
+_MOST_FEATURES, _MOST_CASES = 4, 3
 
 
-def explain(decision: Recommendation, versus: Any = None, what_if: WhatIf | None = None) -> str:
+def explain(
+    decision: Recommendation, versus: Any = None, what_if: WhatIf | None = None, full: bool = False
+) -> str:
     """Describe a decision that was made in a log, and why it is not the action ``versus``."""
-    model, present = decision._model, decision._history.row
-    assert present is not None
-    width, outcomes = terminal_width(), Outcomes(model.search.data)
-    tables: list[Table] = []
-
-    def laid_out(table: Table) -> str:
-        tables.append(table)
-        return _in_blocks(table, 2, width)
-
-    def evidence(name: str, cases: tuple[Case, ...]) -> list[str]:
-        if not cases:
-            return []
-        title = wrapped(
-            f"{name}: {count_cases(cases)}, in the log's own columns and units",
-            f"How those episodes ended: {outcomes.of_cases(cases)}.",
+    other = None if versus is None else candidate_for(decision, versus)
+    answers = {
+        "What if": what_if and str(what_if),
+        "Advice": _advice(decision),
+        "Forbidden": (describe_forbidden([decision]) or "").removeprefix("Forbidden: "),
+        "Why": describe_choice(decision),
+        "Versus": other and why_not(decision, other),
+        "Logged": describe_logged(decision),
+        "Alike": describe_support(decision),
+    }
+    lines = [_place(decision), *(_labelled(*pair) for pair in answers.items() if pair[1])]
+    lines += _likeness(decision, None if full else _MOST_FEATURES)
+    if full:
+        return "\n\n".join(
+            ["\n".join(lines), wrapped(*_notes(decision)), *evidence(decision, other)]
         )
-        if all(case.n_rows == 1 for case in cases):
-            return [title, laid_out(_row_table(model, outcomes, cases, present, False))]
-        notes = ["A feature shows its median and range in the case."] if present.observation else []
-        notes += [] if model.expected is None else [describe_observed(model)]
-        return [
-            title,
-            laid_out(_case_table(model, outcomes, cases, present)),
-            *([wrapped(" ".join(notes))] if notes else []),
-            "Their leading rows, and those nearest to the present",
-            laid_out(_row_table(model, outcomes, cases, present, True)),
-        ]
-
-    parts = [wrapped(str(what_if))] if what_if else []
-    parts.append(wrapped(*_verdict(model, decision, present)))
-    parts += [*evidence("Evidence", decision.cases), _candidate_table(decision, width)]
-    if versus is None:
-        parts.append(wrapped(why_runner_up_lost(decision)))
-    else:
-        other = candidate_for(decision, versus)
-        parts.append(wrapped(why_not(decision, other)))
-        if other is not decision.candidates[0]:
-            parts += evidence(f"Evidence for {show_action(other.action)}", other.cases)
-    if any(cell.endswith("missing") for table in tables for row in table for cell in row[1:]):
-        parts.append(wrapped(MISSING))
-    return "\n\n".join(parts)
+    return "\n".join([*lines, *_cases(decision), "--full shows every case, row and candidate."])
 
 
-def _verdict(model: Model, decision: Recommendation, present: Row) -> list[str]:
-    data = model.search.data
-    place = [f"{show(data.schema.time)} {show(present.time)}"] if present.time else []
+def _labelled(label: str, text: Any) -> str:
+    indents = {"initial_indent": label.ljust(_LABEL_WIDTH), "subsequent_indent": " " * _LABEL_WIDTH}
+    return textwrap.fill(text, min(terminal_width(), 100), **indents)  # type: ignore[arg-type]
+
+
+def _place(decision: Recommendation) -> str:
+    present, schema = decision._history.row, decision._model.search.data.schema
+    assert present is not None
+    place = [f"{show(schema.time)} {show(present.time)}"] if present.time else []
     place += [f"{show(present.source)} line {present.line}"] if present.line else []
-    logged = show_logged(data.schema.action, decision._history.actions[-1])
+    origin = f" ({'; '.join(place)})" if place else ""
+    return f"Episode {show(present.episode)}, step {present.step}{origin}"
+
+
+def _advice(decision: Recommendation) -> str:
+    space, taken = decision._model.search.data.schema.action, decision._history.actions[-1]
+    logged = show_logged(space, taken)
     if logged == NEW_ACTION:
         logged = "an action that the model has never seen"
+    remark = "" if np.isnan(taken).any() else f" (the log has {logged})"
+    return f"{show_list(space.columns)} = {show_action(decision.action)}{remark}"
+
+
+def _likeness(decision: Recommendation, most: int | None) -> list[str]:
+    found = matches(decision)
+    if not found:
+        return []
+    table = [["", "present", "its cases' median (range)", ""]]
+    table += [[show(m.name), m.present, m.theirs, "UNLIKE" * m.far] for m in found[:most]]
+    return [" " * _LABEL_WIDTH + line for line in aligned(table).splitlines()]
+
+
+def _cases(decision: Recommendation) -> list[str]:
+    if not decision.cases:
+        return []
+    outcomes = Outcomes(decision._model.search.data)
+    own = " Its own episode is not cited." * (decision.left_out is not None)
     lines = [
-        f"Episode {show(present.episode)}, step {present.step}"
-        + (f" ({'; '.join(place)})" if place else ""),
-        f"Action: {show_list(data.schema.action.columns)} = {show_action(decision.action)}"
-        + ("" if np.isnan(decision._history.actions[-1]).any() else f" (the log has {logged})"),
-        describe_forbidden([decision]),
-        describe_choice(decision),
-        describe_support(decision),
+        _labelled(
+            "Cases", f"{count_cases(decision.cases)}: {outcomes.of_cases(decision.cases)}.{own}"
+        )
     ]
+    for number, case in enumerate(decision.cases[:_MOST_CASES], start=1):
+        row, rows = case._shown[0], f"{counted(case.n_rows, 'row')}, such as " * (case.n_rows > 1)
+        where = f"{rows}episode {show(row.episode)} step {row.step}"
+        lines.append(f"{' ' * _LABEL_WIDTH}case {number}, weight {case.weight:.2f}: {where}")
+    return lines
+
+
+def _notes(decision: Recommendation) -> list[str]:
+    model, notes = decision._model, [CAUTION if decision.logged else None]
     if decision.value is not None:
         value = show_return(model, decision.value, 4)
-        lines.append(f"Estimated value: {value}, {describe_value(model)}.")
-    return list(filter(None, [*lines, describe_left_out(decision)]))
-
-
-def _adder(table: Table) -> Callable[..., None]:
-    def add(label: str, values: Iterable[object], now: object = "") -> None:
-        table.append([f"  {show(label)}", show(now), *map(show, values)])
-
-    return add
-
-
-def _case_table(model: Model, outcomes: Outcomes, cases: tuple[Case, ...], present: Row) -> Table:
-    schema, amount = model.search.data.schema, partial(show_return, model, digits=4)
-    table = [["", "present", *(f"case {i + 1}" for i in range(len(cases)))]]
-    add = _adder(table)
-    add("weight", (f"{case.weight:.3f}" for case in cases))
-    add("rows", (case.n_rows for case in cases))
-    add("from episodes", (case.n_episodes for case in cases))
-    table += [["Features"]] if schema.features else []
-    ranges = [show_ranges(case) for case in cases]
-    for name, value in present.observation.items():
-        add(name, (shown[name] for shown in ranges), show_reading(value))
-    table.append(["Action taken"])
-    add(show_list(schema.action.columns), (case.action for case in cases))
-    table.append(["How their episodes ended (observed)"])
-    ends, tallies = outcomes.tally(cases), [outcomes.tally([case]) for case in cases]
-    if all(tally.keys() <= ends.keys() for tally in tallies):
-        for end in ends:
-            add(end, (tally.get(end, 0) for tally in tallies))
-    else:  # too many outcomes to count one by one
-        table += [[f"  case {i + 1}: {outcomes.of_cases([case])}"] for i, case in enumerate(cases)]
-    if outcomes.stepwise:
-        add(f"{schema.reward} to the end, mean", map(outcomes.mean_to_end, cases))
-    if schema.reward:
-        table.append(["Return"])
-        if model.expected is not None:
-            pairs = np.array([(case.observed, case.expected) for case in cases])
-            own, usual = return_titles(model)
-            add(own, map(amount, pairs[:, 0]))
-            add(usual, map(amount, pairs[:, 1]), amount(expected_of(cases[0])))
-            add("difference", map(amount, pairs[:, 0] - pairs[:, 1]))
-        add("value (estimated)", (amount(case.value) for case in cases))
-    return table
-
-
-def _row_table(
-    model: Model, outcomes: Outcomes, cases: tuple[Case, ...], present: Row, pooled: bool
-) -> Table:
-    schema, each = model.search.data.schema, max(_MOST_ROWS // len(cases), 1)
-    numbered = [(i + 1, row) for i, case in enumerate(cases) for row in case._shown[:each]]
-    rows = [row for _, row in numbered]
-    table = [["", "present", *(f"case {number}" for number, _ in numbered)]]
-    add = _adder(table)
-    if not pooled:
-        add("weight", (f"{case.weight:.3f}" for case in cases))
-    add("episode", (row.episode for row in rows), present.episode)
-    add("step", (row.step for row in rows), present.step)
-    sources = {row.source for row in rows}
-    if len(sources) > 1:
-        add("file", (row.source for row in rows))
-    if any(row.line for row in rows):
-        add("line" if len(sources) > 1 else f"{rows[0].source} line", (row.line for row in rows))
-    table += [["Features"]] if schema.features else []
-    for name, value in present.observation.items():
-        add(name, (show_reading(row.observation[name]) for row in rows), show_reading(value))
-    for lag in range(1, model.search.encoder.history):
-        earlier = (_earlier_action(row, lag) for row in rows)
-        add(f"action {counted(lag, 'step')} before", earlier, _earlier_action(present, lag))
-    table.append(["Action taken"])
-    add(show_list(schema.action.columns), (row.action for row in rows))
-    table.append(["What happened next (observed)"])
-    following = [row.next_observation or {} for row in rows]
-    for name in present.observation:
-        after = [observation.get(name) for observation in following]
-        if any(a not in (None, row.observation[name]) for a, row in zip(after, rows, strict=True)):
-            add(f"next {name}", (show_reading(o[name]) if o else None for o in following))
-    if outcomes.stepwise:
-        add(schema.reward, map(outcomes.paid, rows))
-        add(f"{schema.reward}, summed to the end", (row.reward_to_end for row in rows))
-    if not is_one_step(model):
-        add("further steps", (row.steps_left for row in rows))
-        add("then the episode", ("ended" if row.terminated else "cut off" for row in rows))
-    if outcomes.name:
-        add(f"{outcomes.name} at its end", map(outcomes.at_end, rows))
-    if schema.reward and not pooled:
-        table.append(["Estimated"])
-        add("value", (show_return(model, case.value, 4) for case in cases))
-    return table
-
-
-def _earlier_action(row: Row, lag: int) -> str | None:
-    if lag > row.step:
-        return None
-    return show_logged(row._data.schema.action, row._data.actions[row._index - lag])
-
-
-def _candidate_table(decision: Recommendation, width: int) -> str:
-    columns = {"residual": "residual"}
-    if decision.probabilities is not None:
-        columns = {"probability": "score"}
-    elif decision.value is not None:
-        columns = {
-            "value": "value",
-            "residual": "residual",
-            "residual penalty": "residual_penalty",
-            "evidence penalty": "evidence_penalty",
-            "score": "score",
-        }
-    compared = ["advantage"] if decision.advantage is not None else []
-    table = [["Candidates", *columns, *compared, "supported"]]
-    for candidate in decision.candidates[:_MOST_CANDIDATES]:
-        cells = [
-            show_residual(decision, candidate.residual)
-            if name == "residual"
-            else show_return(decision._model, getattr(candidate, name), 4)
-            for name in columns.values()
-        ]
-        cells += [show_advantage(candidate, decision._model) for _ in compared]
-        table.append(
-            [f"  {show_action(candidate.action)}", *cells, "yes" if candidate.supported else "no"]
-        )
-    if (hidden := len(decision.candidates) - _MOST_CANDIDATES) > 0:
-        table.append([f"  and {hidden} more; --json lists all"])
-    return _in_blocks(table, 1, width)
-
-
-def _in_blocks(table: Table, n_fixed: int, width: int) -> str:
-    """Align a table. Columns that do not fit go in further blocks, which repeat the fixed ones."""
-    sizes = [size + 2 for size in column_widths(table)]
-    blocks: list[list[int]] = []
-    for column in range(n_fixed, len(sizes)):
-        if not blocks or sum(sizes[i] for i in [*blocks[-1], column]) > width:
-            blocks.append(list(range(n_fixed)))
-        blocks[-1].append(column)
-    parts = ([[row[i] for i in block] if row[1:] else row for row in table] for block in blocks)
-    return "\n\n".join(aligned(part, numbers=True) for part in parts)
+        notes.append(f"Estimated value: {value}, {describe_value(model)}.")
+    notes += [describe_roles(model), describe_residual(decision), describe_left_out(decision)]
+    return list(filter(None, notes))

@@ -17,6 +17,7 @@ from abc_control.forecast.controllers import Ours
 from abc_control.forecast.results import Evidence
 from abc_control.forecast.settings import Settings
 from abc_control.forecast.situations import Outcomes, Returns, Situations
+from abc_control.method.outside import unfamiliar
 from abc_control.method.rows import rows_at
 from abc_control.method.search import Weighed
 from abc_control.solvers.arrays import Bools, Floats, Ints
@@ -99,8 +100,8 @@ class Blend:
 
     def doubts(self, situation: Situations, action: Floats) -> list[str]:
         model, length = self.subject.model, self.subject.history
-        reasons = model.search.encoder.scaler.unfamiliar(
-            situation.observations[0, -length:], situation.actions[0, -length:-1]
+        reasons = unfamiliar(
+            model.search, situation.observations[0, -length:], situation.actions[0, -length:-1]
         )
         residual = float(self.weigh(situation, action).hull.residuals[0])
         if residual <= model.epsilon:

@@ -17,7 +17,7 @@ from abc_control.forecast.networks import from_onnx, from_torch
 from abc_control.forecast.situations import Situations
 from abc_control.method.batch import Batch
 from abc_control.method.model import Model
-from abc_control.solvers.arrays import Bools, Floats
+from abc_control.solvers.arrays import Floats
 
 _CHUNK = 2048
 
@@ -44,16 +44,11 @@ class Ours:
         encoder = self.model.search.encoder
         return encoder.latest(situations.observations, situations.actions, situations.steps)
 
-    def strange(self, situations: Situations) -> Bools:
-        encoder = self.model.search.encoder
-        return encoder.read(situations.observations, situations.actions, situations.steps)[1]
-
     def batch(self, situations: Situations) -> Batch:
-        feasible = self.model.search.feasible_of(
-            situations.observations, situations.actions, situations.steps
-        )
-        asked = self.windows(situations), situations.skip, self.strange(situations)
-        return Batch(self.model, *asked, feasible)
+        search = self.model.search
+        recent = situations.observations, situations.actions, situations.steps
+        readings, feasible = search.encoder.read(*recent), search.feasible_of(*recent)
+        return Batch(self.model, readings, situations.skip, feasible)
 
     def act(self, situations: Situations) -> Floats:
         chunks = (situations[i : i + _CHUNK] for i in range(0, len(situations), _CHUNK))

@@ -8,13 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abc_control.common.progress import Progress, progress_bar
+from abc_control.corpus.actions import Allowed
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.feasible import Feasible
 from abc_control.corpus.recognition import row_digests
+from abc_control.encoder.windows import Readings
 from abc_control.method.candidates import Proposal, propose
 from abc_control.method.choosing import Ranking, rank, score, threshold
 from abc_control.method.estimate import Z
 from abc_control.method.model import Model
+from abc_control.method.outside import prepared
 from abc_control.method.rollouts import Actor, Histories
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.threads import in_threads
@@ -66,33 +69,69 @@ class Batch:
 
     Args:
         model: The controller's model.
-        windows: (n, history, width) the encoder's windows.
+        readings: The histories.
         skip: (n, 2) the rows that each may not cite.
-        strange: (n,) whether the history holds something that the log never did.
         feasible: The model's limits at these histories.
+        allowed: A mask on the actions of a single history.
         proposal: The candidates, if not the model's own choice of them.
-        steps: The histories' step numbers.
+
+    Attributes:
+        windows, strange: As they were ``prepared``.
+        far: (n_options, n) in which of the ``Nearness``'s features each one's cases are far.
     """
 
     def __init__(
         self,
         model: Model,
-        windows: Floats,
+        readings: Readings,
         skip: Ints,
-        strange: Bools,
         feasible: Feasible | None = None,
+        allowed: Allowed | None = None,
         proposal: Proposal | None = None,
-        steps: Ints | int = 0,
     ) -> None:
-        self.model, self.windows, self.skip, self.strange = model.intact(), windows, skip, strange
-        self.proposal = proposal = proposal or propose(model, windows, skip, feasible, None, steps)
-        options = proposal.owners, proposal.actions
-        self.weighed = model.weigh(windows, skip, *options, proposal.practice)
-        self.scored = score(proposal, self.weighed, windows)
+        self.model, self.readings, self.skip = model.intact(), readings, skip
+        self.windows, self.strange, presents, steps, *_ = prepared(model, readings, skip)
+        self.proposal = proposal or propose(model, self.windows, skip, feasible, allowed, steps)
+        options = self.proposal.owners, self.proposal.actions, self.proposal.practice
+        self.weighed = model.weigh(self.windows, skip, *options)
+        self.far = model.nearness.far(self.weighed, presents)
+        if proposal is None and model.defers and not model.search.data.schema.action.discrete:
+            self._fall_back(allowed)
+        self.scored = score(self.proposal, self.weighed, self.windows)
+
+    def _fall_back(self, allowed: Allowed | None) -> None:
+        """Put the default fallback in the place of each usual action that no case is near."""
+        model, proposal, hull, usual = (
+            self.model,
+            self.proposal,
+            self.weighed.hull,
+            self.proposal.usual,
+        )
+        assert usual is not None
+        outside = self.strange | (self.far.any(axis=1) | (hull.residuals > model.epsilon))[usual]
+        if proposal.fallback is not None:
+            outside &= proposal.fallback < 0
+        if not outside.any():
+            return
+        owners, options = np.flatnonzero(outside), usual[outside]
+        actions = proposal.practice.fallback(owners, self.readings.take(owners))
+        if proposal.feasible is not None:
+            actions = proposal.feasible.nearest(owners, actions, proposal.practice.likelihoods)
+        if allowed is not None and not allowed(actions[0]):
+            return
+        again = model.weigh(self.windows, self.skip, owners, actions, proposal.practice)
+        proposal.actions[options] = actions
+        for name, figures in vars(again.hull).items():
+            getattr(hull, name)[options] = figures
+        self.far[options] = model.nearness.far(again, self.readings.presents)
 
     def rank(self, epsilon: float | None = None, quantile: float | None = None) -> Ranking:
-        limits = threshold(self.model, epsilon, quantile)
-        return rank(self.proposal, self.weighed, self.scored, self.strange, *limits)
+        return self.ranked(*threshold(self.model, epsilon, quantile))
+
+    def ranked(self, epsilon: float, quantile: float | None) -> Ranking:
+        """At a ``threshold``."""
+        near = np.add.reduce(self.far, 1) == 0
+        return rank(self.proposal, self.weighed, self.scored, self.strange, near, epsilon, quantile)
 
     @property
     def usual(self) -> Ints | None:
@@ -118,7 +157,7 @@ class Batch:
             values=self.scored.values[best],
             scores=self.scored.scores[best],
             residuals=weighed.hull.residuals[best],
-            supported=ranking.supported[best],
+            supported=ranking.supported[best] & ~ranking.fell_back,
             options=best,
             probabilities=self.scored.scores.reshape(n, -1) if self.model.objective.votes else None,
             fell_back=ranking.fell_back,
@@ -157,8 +196,8 @@ def map_batches(
 
     def weigh(chunk: Ints) -> Result:
         skip = model.own_rows(own[log.episodes[chunk]], log.steps[chunk])
-        (seen, strange), feasible = windows.read(chunk), model.search.feasible_at(log, chunk, paced)
-        return use(chunk, Batch(model, seen, skip, strange, feasible, steps=log.steps[chunk]))
+        feasible = model.search.feasible_at(log, chunk, paced)
+        return use(chunk, Batch(model, windows.read(chunk), skip, feasible))
 
     return in_threads(weigh, [rows[start : start + size] for start in range(0, len(rows), size)])
 
@@ -176,17 +215,17 @@ def advise_in(
 
     def advise(chunk: Ints) -> list[NDArray[Any]]:
         """Once for each distinct window; a discrete system has few."""
-        seen, strange = windows.read(chunk)
-        steps = strange * log.steps[chunk]  # only a strange history's advice can depend on them
+        seen, strange, _, steps, *_ = readings = windows.read(chunk)
+        steps = strange * steps  # only a strange history's advice can depend on them
         keys = row_digests(np.c_[seen.reshape(len(chunk), -1), strange, steps], exact=True)
-        if model.search.constraints:  # they read more than the window
+        if model.search.constraints or not log.schema.action.discrete:  # these read more than it
             keys = chunk.astype(keys.dtype)
         _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
         skip, feasible = (
             np.zeros((len(firsts), 2), np.int64),
             model.search.feasible_at(log, chunk[firsts]),
         )
-        batch = Batch(model, seen[firsts], skip, strange[firsts], feasible, steps=steps[firsts])
+        batch = Batch(model, readings.take(firsts), skip, feasible)
         return [field[inverse] for field in batch.advise(epsilon, quantile)]
 
     parts = []
@@ -201,10 +240,9 @@ def advise_in(
 def batch_of(model: Model, histories: Histories, offered: Floats | None = None) -> Batch:
     """Weigh the next decisions of running episodes, which are taken to be new to the corpus."""
     recent = histories.observations, histories.actions, histories.step
-    windows, strange = model.search.encoder.read(*recent)
-    skip = np.zeros((len(windows), 2), np.int64)
+    skip = np.zeros((len(histories.observations), 2), np.int64)
     feasible = model.search.feasible_of(*recent, offered)
-    batch = Batch(model, windows, skip, strange, feasible, steps=histories.step)
+    batch = Batch(model, model.search.encoder.read(*recent), skip, feasible)
     batch.proposal.refuse_if_stuck(None, histories.step)
     return batch
 

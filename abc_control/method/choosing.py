@@ -80,7 +80,8 @@ def score(proposal: Proposal, weighed: Weighed, windows: Floats) -> Scored:
         return Scored(expected, unknown, scores, none, none, unknown, unknown, np.zeros(n, bool))
     usual = NO_OTHERS if proposal.usual is None else proposal.usual[weighed.owners]
     sums, calibration = model.moments, model.calibration
-    appraisal = search.cases.appraise(hull, skip, *sums, usual, calibration.noise)
+    limits = np.array(model.possible) - expected.take(weighed.owners)[:, None]
+    appraisal = search.cases.appraise(hull, skip, *sums, usual, calibration.noise, limits)
     margin = np.inf if model.stays else search.config.evidence_penalty / 2
     figures, favoured = np.empty((6, n)), np.empty(n, bool)
     stated = model.errors(appraisal)
@@ -100,6 +101,7 @@ def rank(
     weighed: Weighed,
     scored: Scored,
     strange: Bools,
+    near: Bools,
     epsilon: float,
     quantile: float | None,
 ) -> Ranking:
@@ -114,6 +116,7 @@ def rank(
 
     Args:
         strange: (n_histories,) whether it holds something that the log never did.
+        near: (n_options,) whether its cases are near the present in every feature that matters.
     """
     model, hull, owners, allowed = proposal.model, weighed.hull, weighed.owners, proposal.allowed
     scores, votes = scored.scores, model.objective.votes
@@ -122,7 +125,7 @@ def rank(
         epsilon, quantile = epsilon if quantile is None else np.inf, None
     else:
         possible, among = proposal.plausible, allowed & proposal.plausible
-    supported = weighed.passing(epsilon, quantile, among) & possible
+    supported = weighed.passing(epsilon, quantile, among) & possible & near
     usual, fallback = (
         NO_OTHERS if at is None else at for at in (proposal.usual, proposal.fallback)
     )

@@ -11,11 +11,11 @@ from abc_control.config import USUAL
 from abc_control.corpus.actions import Allowed, Forbidden
 from abc_control.corpus.dataset import Dataset
 from abc_control.method.batch import Batch
-from abc_control.method.candidates import propose
-from abc_control.method.choosing import Ranking, rank, threshold
+from abc_control.method.choosing import Ranking, threshold
 from abc_control.method.estimate import Estimate, Z
 from abc_control.method.fallback import fallback_name, stored_fallback
 from abc_control.method.model import Model
+from abc_control.method.outside import unfamiliar
 from abc_control.method.results import Candidate, History, Recommendation
 from abc_control.method.rows import Case
 from abc_control.solvers.arrays import Floats, Ints
@@ -65,18 +65,17 @@ def decide_apart(
 
     observations = history.observations[-encoder.history :]
     actions = history.actions[-encoder.history :]
-    window, strange = encoder.read(observations[None], actions[None], history.step)
-    unfamiliar = encoder.scaler.unfamiliar(observations, actions[:-1]) if strange[0] else ()
+    readings = encoder.read(history.observations[None], history.actions[None], history.step)
 
     offered = None if fallback is None else stored_fallback(fallback, data.schema)[None]
     feasible = None
     if search.constraints is not None or offered is not None:
         seen, taken, step = history.across_outages(search.look_back)
         feasible = search.feasible_of(seen[None], taken[None], step, offered)
-    proposal = propose(model, window, skip, feasible, allowed, history.step)
+    batch = Batch(model, readings, skip, feasible, allowed)
+    proposal = batch.proposal
     proposal.refuse_if_stuck(history.row and history.row.episode, history.step)
-    batch = Batch(model, window, skip, strange, proposal=proposal)
-    ranking = rank(proposal, batch.weighed, batch.scored, batch.strange, epsilon, quantile)
+    ranking = batch.ranked(epsilon, quantile)
     best, usual = int(ranking.best[0]), batch.usual
     chosen = _candidate(batch, ranking, observations[-1], best)
     probabilities, cases = None, partial(getattr, chosen, "cases")
@@ -89,15 +88,13 @@ def decide_apart(
         used = fallback_name(search.config, offered is not None)
     limited: tuple[str, ...] = ()
     if search.config.limits is not None:
-        limited, unlimited = _without_limits(
-            batch, ranking, allowed, history.step, epsilon, quantile
-        )
+        limited, unlimited = _without_limits(batch, ranking, allowed, epsilon, quantile)
     return Recommendation(
         action=chosen.action,
         value=chosen.value,
         score=chosen.score,
         residual=chosen.residual,
-        supported=chosen.supported,
+        supported=chosen.supported and not ranking.fell_back[0],
         usual_action=None
         if usual is None
         else data.schema.action.decode(proposal.actions[usual[0]]),
@@ -106,7 +103,7 @@ def decide_apart(
         probabilities=probabilities,
         epsilon=epsilon if quantile is None else None,
         quantile=quantile,
-        unfamiliar=unfamiliar,
+        unfamiliar=unfamiliar(search, observations, actions[:-1]) if batch.strange[0] else (),
         left_out=None if own is None else data.episode_ids[own],
         fallback=used,
         limited=limited,
@@ -126,14 +123,12 @@ def _without_limits(
     batch: Batch,
     ranking: Ranking,
     allowed: Allowed | None,
-    step: int,
     epsilon: float,
     quantile: float | None,
 ) -> tuple[tuple[str, ...], Floats]:
     """The limits that changed a choice, and what it would have been if they were lifted for it."""
     proposal, chosen = batch.proposal, batch.proposal.actions[ranking.best[0]]
-    asked = batch.model, batch.windows, batch.skip
-    free = Batch(*asked, batch.strange, proposal=propose(*asked, allowed=allowed, steps=step))
+    free = Batch(batch.model, batch.readings, batch.skip, allowed=allowed)
     choice = free.choose(*((epsilon, None) if quantile is None else (None, quantile)))
     usual = free.proposal.usual
     wanted, others = choice.actions[0], free.proposal.actions[slice(0) if usual is None else usual]
@@ -150,6 +145,10 @@ def _without_limits(
 
 def weigh_another(decision: Recommendation, stored: Floats) -> Candidate:
     """Weigh a (width,) stored action that was not among a decision's candidates."""
+    known = np.flatnonzero((decision._batch.proposal.actions == stored).all(axis=1))
+    if len(known):  # it was weighed only to compare with
+        present = decision._history.observations[-1]
+        return _candidate(decision._batch, decision._ranking, present, int(known[0]))
     batch = _beside(decision, stored, allowed=False)
     ranking = batch.rank(decision.epsilon, decision.quantile)
     return _candidate(batch, ranking, decision._history.observations[-1], -1)
@@ -164,9 +163,7 @@ def would_win(decision: Recommendation, stored: Floats) -> bool:
 
 def _beside(decision: Recommendation, stored: Floats, allowed: bool) -> Batch:
     old = decision._batch
-    return Batch(
-        old.model, old.windows, old.skip, old.strange, proposal=old.proposal.beside(stored, allowed)
-    )
+    return Batch(old.model, old.readings, old.skip, proposal=old.proposal.beside(stored, allowed))
 
 
 def _noting(
@@ -192,12 +189,14 @@ def _runners_up(batch: Batch, ranking: Ranking, present: Floats) -> list[Candida
 def _candidate(batch: Batch, ranking: Ranking, present: Floats, i: int) -> Candidate:
     weighed, scored, usual = batch.weighed, batch.scored, batch.proposal.usual
     value, gain, reach = scored.values.item(i), scored.advantages.item(i), Z * scored.errors.item(i)
+    features = batch.model.search.data.schema.features
     return Candidate(
         action=batch.model.search.data.schema.action.decode(weighed.actions[i]),
         value=None if isnan(value) else value,
         score=float(scored.scores[i]),
         residual=float(weighed.hull.residuals[i]),
         supported=bool(ranking.supported[i]),
+        unlike=tuple(features[j].name for j in batch.model.nearness.features[batch.far[i]]),
         spread=float(weighed.hull.spreads[i]),
         residual_penalty=float(scored.residual_penalties[i]),
         evidence_penalty=float(scored.evidence_penalties[i]),
@@ -220,6 +219,7 @@ def _cases(batch: Batch, present: Floats, option: int) -> tuple[Case, ...]:
         if weight > 0:
             rows, counts = cases.rows(case, skip)
             value = None if values is None else expected + _mean(values, rows, counts)
+            value = None if value is None else model.within_possible(value)
             found.append(Case(weight, value, model, rows, present))
     return _heaviest_first(found)
 

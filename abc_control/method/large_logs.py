@@ -99,10 +99,12 @@ def taken_in(
     client: Client | None = None,
 ) -> Model:
     """The model of the whole log, from the ``guide`` that was fitted on a sample of it."""
+    encoder = guide.search.encoder.spanning(data)  # or readings past the sample's would be cut
+    guide = replace(guide, search=replace(guide.search, encoder=encoder))
     values, expected = guide.values_in(data, folds, progress, client)
     counts = row_counts(data, weights, step_weights)
     cases = _Rows(guide, data, counts, folds).cases(progress, client)
-    search = Search(data, guide.search.encoder.spanning(data), cases, guide.search.config)
+    search = Search(data, encoder, cases, guide.search.config)
     figures = held_out, weights, values, expected, folds, step_weights
     return type(guide)(search, guide.calibration, guide.epsilon, *figures)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -17,7 +17,12 @@ from abc_control.corpus.cases import TOLERANCE, Appraisal
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.objectives import Objective
 from abc_control.corpus.recognition import Recogniser
+from abc_control.corpus.values import possible_returns
+from abc_control.encoder.bearing import BEARS
+from abc_control.encoder.edges import Edges
 from abc_control.method.contest import Contest
+from abc_control.method.nearness import Nearness
+from abc_control.method.neighbours import Neighbours, sample_of
 from abc_control.method.practice import Practice
 from abc_control.method.revision import Revision
 from abc_control.method.search import Search, Weighed
@@ -46,6 +51,9 @@ class Calibration:
         errors: The held-out errors of single rows and of cohorts, if they chose the belief.
         predictable: Whether single rows were kept because they predict the system well.
         ventures: The ``ventures_of`` the log.
+        trust: The share of a row's value that is its own return; the rest is the networks'.
+        shared_error: The part of an advantage's standard error that more rows would not lessen.
+        bearing: The encoder's ``bearing_of``.
     """
 
     residuals: Floats
@@ -58,6 +66,9 @@ class Calibration:
     errors: tuple[float, float] | None = None
     predictable: bool = False
     ventures: tuple[int, ...] = ()
+    trust: float = 1.0
+    shared_error: float = 0.0
+    bearing: Floats = field(default_factory=lambda: np.zeros(2))
 
 
 def epsilon_of(config: Config, residuals: Floats) -> float:
@@ -238,6 +249,28 @@ class Model(ABC):
     @property
     def value_sums(self) -> Floats | None:
         return self.moments and self.moments[0]
+
+    @cached_property
+    def nearness(self) -> Nearness:
+        return Nearness(self.search, self.calibration.bearing)
+
+    @cached_property
+    def edges(self) -> Edges:
+        features = np.flatnonzero(self.calibration.bearing[:-2] >= BEARS)
+        return Edges(self.search.data, self.search.encoder.scaler, features)
+
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        rows = sample_of(self.search.cases.members)
+        return Neighbours(self.search, self.calibration.bearing, rows, self.weights_at(rows))
+
+    @cached_property
+    def possible(self) -> tuple[float, float]:
+        """The least and the greatest value that a case can have."""
+        return possible_returns(self.search.data, self.search.config.discount)
+
+    def within_possible(self, value: float) -> float:
+        return min(max(value, self.possible[0]), self.possible[1])
 
     @cached_property
     def votes(self) -> Votes:

@@ -2,6 +2,7 @@
 
 from typing import ClassVar, Protocol
 
+from abc_control.encoder.windows import Readings
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 
@@ -17,6 +18,9 @@ class Practice(Protocol):
     @property
     def usual(self) -> Floats:
         """(n, width) the stored action that the log would most likely take."""
+
+    def fallback(self, owners: Ints, readings: Readings) -> Floats:
+        """Continuous actions for some histories at which the usual one has no cases near it."""
 
     def candidates(self, n: int) -> tuple[Ints, Floats]:
         """About ``n`` actions for each history, as ascending owners and stored actions."""

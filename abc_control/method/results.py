@@ -16,6 +16,7 @@ from abc_control.method.batch import Batch
 from abc_control.method.choosing import Ranking
 from abc_control.method.estimate import Estimate
 from abc_control.method.model import Model
+from abc_control.method.neighbours import LoggedOutcomes
 from abc_control.method.rows import Case, Observation, Row
 from abc_control.solvers.arrays import Floats
 
@@ -66,7 +67,9 @@ class Candidate:
         score: What candidates are ranked by: the value less both penalties. Without rewards, a
             discrete action's probability, or minus a continuous action's residual.
         residual: How far its cases are from it, and their blend; infinite with no cases.
-        supported: Whether it passed the threshold.
+        supported: Whether it passed the threshold, the log does it in such histories, and its
+            cases are near the present.
+        unlike: The features that matter in which they are not.
         spread: Σ weight × squared distance to its cases. The least wins a tie.
         residual_penalty: What the residual took from its score.
         evidence_penalty: What having few rows, or few like actions, behind it took.
@@ -78,6 +81,7 @@ class Candidate:
     score: float
     residual: float
     supported: bool
+    unlike: tuple[str, ...]
     spread: float
     residual_penalty: float
     evidence_penalty: float
@@ -134,6 +138,30 @@ class Recommendation:
     def cases(self) -> tuple[Case, ...]:
         return self._find_cases()
 
+    @property
+    def unlike(self) -> tuple[str, ...]:
+        return self._chosen.unlike
+
+    @cached_property
+    def logged(self) -> LoggedOutcomes | None:
+        model, batch = self._model, self._batch
+        if not model.objective.rewarded:
+            return None
+        advice, usual = batch.proposal.actions[self._ranking.best[0]], batch.proposal.usual
+        if usual is not None and not self._chosen._usual:
+            other = batch.proposal.actions[usual[0]]
+        elif self._alternative is not None:
+            other = model.search.data.schema.action.encode(self._alternative.action)
+        else:
+            return None
+        return model.neighbours.compare(batch.readings, batch.skip[0], advice, other)
+
+    @cached_property
+    def _alternative(self) -> Candidate | None:
+        """Of the other candidates, the one with the best value, preferring what the log does."""
+        others = [candidate for candidate in self.candidates[1:] if candidate.value is not None]
+        return max(others, key=lambda one: (one._plausible, one.value), default=None)
+
     @cached_property
     def observation(self) -> Observation:
         return self._model.search.data.schema.observation(self._history.observations[-1])
@@ -146,7 +174,7 @@ class Recommendation:
     def to_dict(self) -> dict[str, Any]:
         """The same under the same names, as plain JSON types. An infinite number becomes None."""
         result = _attributes(self, *_SHARED, "epsilon", "quantile", "unfamiliar", "left_out")
-        result |= _attributes(self, "usual_action", "clear", *LIMITING)
+        result |= _attributes(self, "usual_action", "clear", "logged", *LIMITING)
         result["observation"] = plain(self.observation)
         result["probabilities"] = self.probabilities and {
             str(action): share for action, share in self.probabilities.items()
@@ -158,13 +186,13 @@ class Recommendation:
 
 ROW_KEYS = "episode", "step", "source", "line"
 LIMITING = "fallback", "limited", "unlimited_action", "broken"
-_SHARED = "action", "value", "score", "residual", "supported", "advantage"
+_SHARED = "action", "value", "score", "residual", "supported", "unlike", "advantage"
 
 
 def _case_dict(case: Case) -> dict[str, Any]:
     """Only a few rows are listed, so that its size does not grow with the log."""
     rows = [_attributes(row, *ROW_KEYS) for row in case._shown]
-    facts = "weight", "value", "action", "n_rows", "n_episodes", "observed", "expected"
+    facts = "weight", "value", "action", "n_rows", "n_episodes", "observed", "estimated", "expected"
     return _attributes(case, *facts) | {"rows": rows}
 
 

@@ -120,7 +120,8 @@ class Case:
     Attributes:
         weight: Its share of the blend.
         value: The estimated discounted return from here; None without rewards. With cohorts,
-            that is what is expected of the present, plus ``observed`` less ``expected``.
+            that is what is expected of the present, plus ``estimated`` less ``expected``.
+            Each of these is kept among the possible returns.
     """
 
     weight: float
@@ -184,24 +185,37 @@ class Case:
         return self._data.schema.action.decode(np.array([*means]))
 
     @property
+    def observed(self) -> float | None:
+        """The mean ``reward_to_end`` of its rows, as it was logged; None if no row's is known."""
+        if self._data.rewards is None:
+            return None
+        sums = self._model.search.to_end[self._indices]
+        if not (known := ~np.isnan(sums)).any():
+            return None
+        mean = float(np.average(sums[known], weights=self._shares[known]))
+        return without_noise(mean, self._model.calibration.return_scale)
+
+    @property
     def expected(self) -> float | None:
-        """Of a cohort, the mean return that its rows' histories promised.
+        """Of a cohort, the mean return that a network expected of its rows' histories.
 
         With the planned belief, that is their return after the usual action.
         """
         expected = self._model.expected
-        return None if expected is None else float(self._shares @ expected[self._indices])
+        return None if expected is None else self._possible(expected[self._indices])
 
     @property
-    def observed(self) -> float | None:
-        """Their mean return: logged rewards, handing over to an estimate of later ones.
+    def estimated(self) -> float | None:
+        """Of a cohort, the model's estimate of its rows' mean return after their own action."""
+        expected, values, at = self._model.expected, self._model.values, self._indices
+        return (
+            None
+            if expected is None or values is None
+            else self._possible(expected[at] + values[at])
+        )
 
-        With the planned belief it is wholly an estimate, from rollouts in a world model.
-        """
-        expected, values = self.expected, self._model.values
-        if expected is None or values is None:
-            return None
-        return expected + float(self._shares @ values[self._indices])
+    def _possible(self, returns: Floats) -> float:
+        return self._model.within_possible(float(self._shares @ returns))
 
     @property
     def _shares(self) -> Floats:

@@ -12,12 +12,15 @@ from abc_control.corpus.cases import Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.feasible import Constraints, Feasible
 from abc_control.corpus.objectives import Objective, action_groups
+from abc_control.corpus.values import rewards_to_end
+from abc_control.encoder.feedback import Feedback
 from abc_control.encoder.model import Encoder
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.hull import Hull
 from abc_control.solvers.orderings import chains
 
 _LARGEST = np.finfo(float).max
+_OFTEN_UNKNOWN = 0.02  # of the steps; fewer cost little as unsupported ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +105,21 @@ class Search:
     def look_back(self) -> int:
         """How many steps a decision reads, with the present."""
         return max(self.encoder.history, self.constraints.look_back if self.constraints else 1)
+
+    @cached_property
+    def to_end(self) -> Floats:
+        return rewards_to_end(self.data)
+
+    @cached_property
+    def feedback(self) -> Feedback:
+        return Feedback(self.data, self.encoder.scaler)
+
+    @cached_property
+    def lacks_actions(self) -> bool:
+        """Whether the log has so many steps after an unknown action that a model learns of them."""
+        unknown = np.isnan(self.data.actions[:, 0])
+        unknown[self.data.starts[1:] - 1] = False
+        return bool(unknown.mean() >= _OFTEN_UNKNOWN)
 
     @property
     def n_candidates(self) -> int:

@@ -12,7 +12,7 @@ from abc_control.explain.choice import is_one_step
 from abc_control.explain.outcomes import Outcomes
 from abc_control.method.results import Recommendation
 from abc_control.method.rows import Case, Row
-from abc_control.report.plots import history_plot
+from abc_control.report.plots import around, history_plot
 from abc_control.report.series import Series, action_series, feature_series
 from abc_control.report.similarity import Contrast, contrasts, likeness
 from abc_control.solvers.arrays import Floats
@@ -73,11 +73,15 @@ def overall_shares(cards: Sequence[Card]) -> Floats:
 
 
 def worth_plotting(decision: Recommendation, shares: Floats) -> list[Series]:
-    """The features with the largest shares, of those that change within an episode if any do."""
+    """The features with the largest shares, of those that change within an episode if any do.
+
+    Those that the present lacks come last.
+    """
     data = decision._model.search.data
     seen, firsts = data.observations, data.starts[:-1]
     moving = np.any(np.fmax.reduceat(seen, firsts) > np.fmin.reduceat(seen, firsts), axis=0)
     ranked = [int(j) for j in np.argsort(-shares[:-1], kind="stable")]
+    ranked.sort(key=lambda j: bool(np.isnan(decision._history.observations[-1, j])))
     chosen = [j for j in ranked if moving[j]] or ranked
     return [feature_series(data.schema, j) for j in chosen[:_MOST_PLOTTED]]
 
@@ -102,5 +106,7 @@ def histories(
         definitions += drawing.layers(layers)
         description = f"{show(series.name)} in this case and in the present"
         for card, layer in zip(cards, layers, strict=True):
-            plots[card].append((series.name, drawing.layered(description, layer)))
+            blank = np.isnan(around(card.row, series)).all()
+            plot = Markup() if blank else drawing.layered(description, layer)
+            plots[card].append((series.name, plot))
     return definitions, plots

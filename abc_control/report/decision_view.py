@@ -10,15 +10,14 @@ from abc_control.common.errors import InputError
 from abc_control.common.panels import Panel
 from abc_control.explain.chain import chain_of
 from abc_control.explain.choice import (
-    describe_observed,
-    describe_support,
+    describe_roles,
     describe_value,
     expected_of,
-    is_one_step,
     return_titles,
 )
 from abc_control.explain.contrast import candidate_for, passed_over, why_lost, why_not
 from abc_control.explain.outcomes import Outcomes
+from abc_control.explain.support import describe_residual, status_of, why_unsupported
 from abc_control.explain.what_if import WhatIf
 from abc_control.method.results import Candidate, Recommendation
 from abc_control.report.cards import Card, cards_of, histories, overall_shares
@@ -68,12 +67,13 @@ def decision_page(
         logged=logged,
         agrees=agrees,
         passed_over=passed_over(decision),
-        support=describe_support(decision),
+        residual_note=describe_residual(decision),
+        why_unsupported=why_unsupported,
+        status=status_of,
         value=describe_value(model),
         return_titles=return_titles(model),
-        observed_note=describe_observed(model),
-        one_step=is_one_step(model),
-        expected=expected_of(decision.cases[0]) if decision.cases else None,
+        roles=describe_roles(model),
+        expected=expected_of(decision),
         n_ordinary=len(ordinary),
         exceeds=float(np.mean(ordinary < decision.residual)) if len(ordinary) else None,
         residual_plot=residual_plot(decision, finite) if len(finite) else "",

@@ -10,7 +10,6 @@ from markupsafe import Markup
 from matplotlib.ticker import MaxNLocator
 
 from abc_control.common.text import show
-from abc_control.explain.choice import describe_support
 from abc_control.explain.contrast import candidate_for, why_not
 from abc_control.explain.outcomes import Outcomes
 from abc_control.explain.review import EpisodeReview
@@ -60,7 +59,6 @@ def episode_page(review: EpisodeReview, what_ifs: Sequence[WhatIf] = ()) -> str:
         differs=set(review.disagreements),
         agreement=data.schema.action.describe_agreement(data.actions),
         timeline=timeline,
-        support=describe_support,
         why_not=_why_not_logged,
     )
 

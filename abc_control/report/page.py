@@ -17,7 +17,8 @@ from abc_control.common.messages import counted
 from abc_control.common.text import percent, show, show_action, show_list
 from abc_control.common.version import __version__
 from abc_control.explain.choice import describe_choice
-from abc_control.explain.overview import show_advantage, show_range
+from abc_control.explain.figures import show_range
+from abc_control.explain.overview import show_advantage
 
 _SIGNATURE = b'<meta name="generator" content="abc-control'
 

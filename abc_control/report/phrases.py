@@ -8,8 +8,10 @@ import numpy as np
 
 from abc_control.explain.caveats import MISSING, describe_forbidden, describe_left_out
 from abc_control.explain.figures import show_logged, show_reading, show_residual, show_return
+from abc_control.explain.logged import CAUTION, describe_logged
 from abc_control.explain.outcomes import Outcomes, count_cases, count_episodes
 from abc_control.explain.overview import show_ranges
+from abc_control.explain.support import describe_support, matches
 from abc_control.method.results import Recommendation
 from abc_control.storage.fingerprint import fingerprint
 
@@ -28,6 +30,10 @@ def phrases(decisions: Sequence[Recommendation], outcomes: Outcomes) -> dict[str
         "forbidden": describe_forbidden(decisions),
         "left_out": describe_left_out(last),
         "missing": MISSING if gaps else None,
+        "caution": CAUTION,
+        "compared": describe_logged,
+        "matches": matches,
+        "support": describe_support,
         "amount": partial(show_return, model),
         "count_cases": count_cases,
         "count_episodes": count_episodes,

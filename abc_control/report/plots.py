@@ -79,11 +79,19 @@ def candidate_plot(
         return Drawing(axes, "scores").whole("Each candidate's score and residual"), shifts
 
 
+def around(row: Row, series: Series) -> Floats:
+    """A column in the steps that are drawn around a row; NaN where it was not logged."""
+    steps = np.arange(-_STEPS, _STEPS + 1)
+    line, inside = np.full(len(steps), np.nan), (steps >= -row.step) & (steps <= row.steps_left)
+    line[inside] = series.of(getattr(row._data, series.kind)[row._index + steps[inside]])
+    return line
+
+
 def history_plot(
     decision: Recommendation, rows: Sequence[Row], series: Series, name: str
 ) -> Drawing:
     """The present history, with a layer ``case0``, ``case1``, ... for the steps around each row."""
-    data, steps = decision._model.search.data, np.arange(-_STEPS, _STEPS + 1)
+    steps = np.arange(-_STEPS, _STEPS + 1)
     present = np.full(len(steps), np.nan)
     if series.kind != "rewards":
         known = decision._history.observations
@@ -96,10 +104,7 @@ def history_plot(
             )
         past = series.of(known[-_STEPS - 1 :])
         present[_STEPS + 1 - len(past) : _STEPS + 1] = past
-    lines = np.full((len(rows), len(steps)), np.nan)
-    for line, row in zip(lines, rows, strict=True):
-        inside = (steps >= -row.step) & (steps <= row.steps_left)
-        line[inside] = series.of(getattr(data, series.kind)[row._index + steps[inside]])
+    lines = np.array([around(row, series) for row in rows])
     with canvas(150, 88, 38, 15) as axes:
         axes.axvspan(0, _STEPS + 0.5, color=SHADE, lw=0)
         axes.plot(steps, present, "-o", color=INK, lw=2.2, ms=3.6)

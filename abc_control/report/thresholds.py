@@ -7,6 +7,7 @@ import numpy as np
 from abc_control.common.text import show
 from abc_control.corpus.cases import TOLERANCE
 from abc_control.explain.figures import printed_epsilon, rounded_up
+from abc_control.method.choosing import Ranking
 from abc_control.method.results import Recommendation
 from abc_control.solvers.arrays import Floats
 
@@ -22,6 +23,7 @@ class Thresholds:
         labels: Each one's exact text, so that ``--epsilon`` makes the same choice from it.
         start: The position of the one in force; under a quantile, of its equivalent.
         choices: At each stop, the chosen candidate's position in ``decision.candidates``.
+        states: At each stop, "supported", "unsupported" or "the fallback".
         entries: For each candidate, the first stop at which it is supported; past the last if none.
     """
 
@@ -29,11 +31,12 @@ class Thresholds:
     labels: list[str]
     start: int
     choices: list[int]
+    states: list[str]
     entries: list[int]
 
-    def spans(self) -> list[tuple[str, int, bool]]:
-        """The epsilon from which each choice holds, that choice, and whether it is supported."""
-        states = [(choice, self.entries[choice] <= i) for i, choice in enumerate(self.choices)]
+    def spans(self) -> list[tuple[str, int, str]]:
+        """The epsilon from which each choice holds, that choice, and its state."""
+        states = list(zip(self.choices, self.states, strict=True))
         changes = (i for i, state in enumerate(states) if i == 0 or state != states[i - 1])
         return [(self.labels[i], *states[i]) for i in changes]
 
@@ -51,7 +54,16 @@ def thresholds(decision: Recommendation) -> Thresholds:
     labels = [show(stop, max(digits, 9)) for stop in stops.tolist()]
 
     places = np.argsort(order)
-    choices = [int(places[batch.rank(stop).order[0]]) for stop in stops.tolist()]
+    rankings = [batch.rank(stop) for stop in stops.tolist()]
+    choices, states = [int(places[one.best[0]]) for one in rankings], list(map(_state, rankings))
     possible = batch.rank(np.inf).supported[order[: len(residuals)]]
     entries = np.where(possible, np.searchsorted(stops, residuals), len(stops))
-    return Thresholds(stops, labels, int(np.searchsorted(stops, now)), choices, entries.tolist())
+    return Thresholds(
+        stops, labels, int(np.searchsorted(stops, now)), choices, states, entries.tolist()
+    )
+
+
+def _state(ranking: Ranking) -> str:
+    if ranking.fell_back[0]:
+        return "the fallback"
+    return "supported" if ranking.supported[ranking.best[0]] else "unsupported"

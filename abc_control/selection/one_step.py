@@ -82,7 +82,8 @@ def _held_out_errors(rows: EncodedRows, cohorts: CohortModel, checks: Ints) -> t
     by_rows = singles.cases.blend(hull, skip, singles.cases.running_sums(outcomes))
     assert cohorts.folds is not None
     placed = PlacedRows(data, cohorts.encoder, config, cohorts.folds, outcomes, outcomes)
-    by_cohorts = placed.check(cohorts.search, checks, outcomes)[1]
+    shrunk = placed.shrunk(outcomes, placed.trust(cohorts.search, outcomes))
+    by_cohorts = placed.predicted(cohorts.search, checks, shrunk) - outcomes[checks]
     scale = outcomes[data.acted].std() or 1.0
     first, second, whole = (
         float(huber(1.0, errors / scale).mean())

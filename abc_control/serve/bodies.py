@@ -17,7 +17,7 @@ _Label = _Text | bool | int | _Number
 def bodies_of(model: Model) -> tuple[type[BaseModel], type[BaseModel]]:
     """The types of one history, and of a batch of them."""
     row: Any = _row(model.search.data.schema)
-    needed = model.search.look_back
+    needed = max(model.search.look_back, 2)  # the default fallback reads the last step
     rows = Field(
         min_length=1,
         max_length=MOST_ROWS,

@@ -34,7 +34,7 @@ from abc_control.solvers.arrays import Floats
 from abc_control.storage.fingerprint import fingerprint
 from abc_control.storage.migrations import NOT_RECORDED, digest_of, migrate_decision
 
-_VERSION = 2
+_VERSION = 3
 _KEY = "abc_control_record"
 _NEW = "(new label)"
 _ROUNDING = 1e-6  # relative; machines differ by far less
@@ -145,7 +145,17 @@ def _outcome(decision: Recommendation) -> dict[str, Any]:
     """A case lists its nearest rows, and a digest that tells whether all its rows are the same."""
     whole = decision.to_dict()
     shared = "action", "supported", "value", "score", "residual"
-    own = "usual_action", "advantage", "clear", "unfamiliar", "probabilities", "cases", *LIMITING
+    own = (
+        "usual_action",
+        "advantage",
+        "clear",
+        "unfamiliar",
+        "unlike",
+        "logged",
+        "probabilities",
+        "cases",
+        *LIMITING,
+    )
     for listed, case in zip(whole["cases"], decision.cases, strict=True):
         del listed["ranges"]
         listed["rows"] = [{key: getattr(row, key) for key in ROW_KEYS} for row in case.nearest]

@@ -28,7 +28,7 @@ from abc_control.method.model import Calibration, Model
 from abc_control.method.search import Search
 from abc_control.solvers.perceptrons import N_MEMBERS
 from abc_control.storage.archive import Arrays, damaged, open_archive, write_archive
-from abc_control.storage.migrations import migrate_model
+from abc_control.storage.migrations import migrate_model, with_bearing
 
 _N_PROBES = 32
 _LEAST_SUMMED = 10**6  # rows, from which a first decision would wait for their running sums
@@ -67,7 +67,7 @@ KEYS = {
     ),
     "calibration": (
         *("residuals", "pool_radius", "noise", "return_scale", "n_neighbors", "cohort_size"),
-        *("effect", "errors", "predictable", "ventures"),
+        *("effect", "errors", "predictable", "ventures", "trust", "shared_error", "bearing"),
     ),
     "model": (
         "epsilon",
@@ -134,6 +134,7 @@ def load_model(path: str | PathLike[str], own: Any = None, mapped: bool = True) 
         if own is not None and not _encodes_alike(model):
             raise _EncoderError("this encoder gives other beliefs than the one it was fitted with.")
         _check(model)
+        model = with_bearing(model)
         if "sums/0" in arrays:
             _adopt_sums(model, arrays)
     except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
@@ -256,6 +257,7 @@ def _check(model: Model) -> None:
         and 0 <= cases.groups.min() <= cases.groups.max() < cases.n_groups,
         "cohorts": _has_cohorts(model, windows),
         "ventures": set(model.calibration.ventures) <= set(range(data.schema.action.n_labels)),
+        "bearing": np.shape(model.calibration.bearing) in ((), (len(data.schema.features) + 2,)),
         "neighbours": isinstance(model.n_neighbors, int)
         and 1 <= model.n_neighbors <= model.search.config.n_neighbors,
     }

@@ -84,10 +84,10 @@ def decisions_of(
     """
 
     def choose(seen: Floats, taken: Floats, steps: Ints, firsts: Ints) -> Floats:
-        windows, strange = model.search.encoder.read(seen, taken, steps)
+        readings = model.search.encoder.read(seen, taken, steps)
         skip = np.zeros((len(steps), 2), np.int64) if own is None else own(firsts)
         feasible = model.search.feasible_of(seen, taken, steps)
-        return Batch(model, windows, skip, strange, feasible).choose(*threshold).actions
+        return Batch(model, readings, skip, feasible).choose(*threshold).actions
 
     return choose
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from abc_control.corpus.dataset import Dataset
+from abc_control.encoder.windows import Readings
 from abc_control.experiments import comparison
 from abc_control.experiments.baselines.neighbours import with_neighbours
 from abc_control.experiments.catalogue import maze_task, pendulum_task
@@ -126,23 +127,25 @@ def _explanation(trial: Trial, task: Task) -> dict[str, float]:
     }
     results = {f"Reconstruction error, {name}": error.mean() for name, error in errors.items()}
     rows = rows[: 10 if trial.study.quick else _N_DELETIONS]
-    windows = model.search.encoder.windows(log.observations, log.actions, log.steps).at(rows)
+    every = model.search.encoder.windows(log.observations, log.actions, log.steps)
     for name, one in (("hull", model), (f"{_K} neighbours", with_neighbours(model, _K))):
         rng = np.random.default_rng(trial.seed)
-        cited, random = np.mean([_changes(one, window[None], rng) for window in windows], axis=0)
+        cited, random = np.mean(
+            [_changes(one, every.read(row), rng) for row in rows[:, None]], axis=0
+        )
         results[f"Share changed, {name}: cited cases deleted"] = cited
         results[f"Share changed, {name}: random neighbours deleted"] = random
     return results
 
 
-def _changes(model: Model, window: Floats, rng: np.random.Generator) -> list[bool]:
+def _changes(model: Model, readings: Readings, rng: np.random.Generator) -> list[bool]:
     """Whether another candidate wins without the cited cases, and without as many near ones.
 
     The candidates and the other cases' values stay as they are.
     """
-    index, familiar = model.search.cases._belief_index, np.zeros(1, bool)
+    index, window = model.search.cases._belief_index, readings.windows
     skip = np.array([[-1, 0]])  # passes over the cases whose span is set to row -1
-    batch = Batch(model, window, skip, familiar)
+    batch = Batch(model, readings, skip)
     chosen = batch.choose().options[0]
     cited = batch.weighed.hull.support[chosen]
     cited = cited[cited >= 0]
@@ -158,7 +161,7 @@ def _changes(model: Model, window: Floats, rng: np.random.Generator) -> list[boo
         )
         vars(cases)["_belief_index"] = index._replace(spans=np.where(gone, -1, index.spans))
         lacking = replace(model, search=replace(model.search, cases=cases))
-        changes.append(Batch(lacking, window, skip, familiar).choose().options[0] != chosen)
+        changes.append(Batch(lacking, readings, skip).choose().options[0] != chosen)
     return changes
 
 

@@ -25,6 +25,7 @@ LIMITS = Limits(low=0, high=100, min_hold=2)
 """Those of docs/operating.md. They were chosen on logs 50 to 56, in other rooms."""
 _FIRST_ROOM, _WARM_UP, _BEFORE, _AFTER = 1000, 72, 3 * zone.DAY, 200
 _UNCHANGED = "Nothing changed"
+_COLDER, _COLD_CLIMATE = "Without limits or loop, 12 K colder", -8.0
 _MODES = "Shadow", "Closed loop"
 
 
@@ -83,6 +84,9 @@ def run(out: Path, quick: bool) -> None:
         for offers in (True, False)[: 1 + (title == "The how-to")]:
             sizes, name = (n_rooms, n_steps, offers), title if offers else "Without its fallback"
             control[name] = [one.cell(name, _control, one, *sizes) for one in some]
+    control[_COLDER] = [
+        one.cell("colder", _in_the_cold, one, n_rooms, n_steps) for one in [*trials.values()][-1]
+    ]
     measures = {
         "error": "Mean error, K",
         "worst": "In the worst room",
@@ -123,7 +127,7 @@ def _play(rooms: list[_Room], model: Model | None, n_steps: int, offers: bool = 
         valves = [room.rule(room.rows) for room in rooms]
         if model is not None:
             names = [*(feature.name for feature in model.search.data.schema.features), "valve"]
-            recent = [room.rows[-model.search.look_back :] for room in rooms]
+            recent = [room.rows[-max(model.search.look_back, 2) :] for room in rooms]
             cells = np.array([[[row.get(n, np.nan) for n in names] for row in r] for r in recent])
             unpaid = np.zeros(cells.shape[:2]), np.zeros(len(rooms))
             seen = Histories(step, np.arange(len(rooms)), cells[..., :-1], cells[..., -1:], *unpaid)
@@ -136,9 +140,25 @@ def _play(rooms: list[_Room], model: Model | None, n_steps: int, offers: bool = 
 def _control(trial: Trial | None, n_rooms: int, n_steps: int, offers: bool) -> dict[str, Any]:
     """The loop runs without its operators' overrides, which only hurt it."""
     rooms = [_Room(_FIRST_ROOM + i) for i in range(n_rooms)]
+    return _errors(rooms, trial.model if trial else None, n_steps, offers)
+
+
+def _in_the_cold(trial: Trial, n_rooms: int, n_steps: int) -> dict[str, Any]:
+    return colder(trial.model, n_rooms, n_steps)
+
+
+def colder(model: Model, n_rooms: int, n_steps: int) -> dict[str, Any]:
+    """With the default fallback, after a cold snap that takes the weather outside the log."""
+    rooms = [_Room(_FIRST_ROOM + i) for i in range(n_rooms)]
+    for room in rooms:
+        room.zone.climate = _COLD_CLIMATE
+    return _errors(rooms, model, n_steps, offers=False)
+
+
+def _errors(rooms: list[_Room], model: Model | None, n_steps: int, offers: bool) -> dict[str, Any]:
     for room in rooms:
         room.rule = zone.Loop()
-    _play(rooms, trial.model if trial else None, n_steps, offers)
+    _play(rooms, model, n_steps, offers)
     valves = [[row["valve"] for row in room.rows[_WARM_UP:]] for room in rooms]
     errors = [-room.earned / n_steps for room in rooms]
     return {

@@ -53,7 +53,7 @@ def test_a_record_holds_the_fingerprint_the_inputs_and_the_cases(cli, recorded):
         (lambda e: e["inputs"]["observations"][-1].pop("spo2"), "lacks the feature 'spo2'"),
         (lambda e: e.update(model="0" * 64), "another model, 0000000000000000, though"),
         (lambda e: e.update(inputs=3), "damaged"),
-        (lambda e: e.update(abc_control_record=3), "upgrade"),
+        (lambda e: e.update(abc_control_record=4), "upgrade"),
     ],
 )
 def test_replay_names_the_one_line_that_differs(cli, recorded, alter, named):
@@ -125,12 +125,15 @@ def test_the_fingerprint_survives_saving_and_follows_every_edit(tmp_path):
     assert len({one.fingerprint for one in (controller, *others)}) == 4
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_record_of_each_format_replays_with_its_own_model(version, tmp_path):
     model, record = FIXTURES / f"format-{version}.abc", FIXTURES / f"record-{version}.jsonl"
     controller, lines = Controller.load(model), entries(record)
     assert {line["abc_control_record"] for line in lines} == {version}
-    assert [result.differences for result in controller.replay(record)] == [()] * len(lines)
+    found = [result.differences for result in controller.replay(record)]
+    if version == 2:  # its second decision cites unlike cases, which is no longer support
+        assert found.pop(1)[0] == "supported was True and is now False"
+    assert found == [()] * len(found) != []
     controller.save(tmp_path / "again.abc")
     assert Controller.load(tmp_path / "again.abc").fingerprint == lines[0]["model"]
 

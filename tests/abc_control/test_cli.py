@@ -69,14 +69,14 @@ def test_real_logs_fit_and_decisions_cite_their_real_rows(cli, shared_data, tmp_
     first = decisions[0]
     where = "--episode", first["episode"], "--step", first["step"]
     assert json.loads(cli("explain", model, log, *where, "--json")[1]) == first
-    assert f"Action: {action} = {first['action']} " in cli("explain", model, log, *where)[1]
+    assert f"Advice    {action} = {first['action']} " in cli("explain", model, log, *where)[1]
 
 
 def test_explain_shows_each_case_beside_the_present_and_what_followed(cli, ward, monkeypatch):
     monkeypatch.setenv("COLUMNS", "300")
     frame, where = pd.read_csv(ward[1]), ("--episode", 2, "--step", 3)
     decision = json.loads(cli("explain", *ward, *where, "--json")[1])
-    status, text, errors = cli("explain", *ward, *where)
+    status, text, errors = cli("explain", *ward, *where, "--full")
     assert (status, errors) == (0, "")
 
     def cells(label):
@@ -87,8 +87,9 @@ def test_explain_shows_each_case_beside_the_present_and_what_followed(cli, ward,
     assert rows == nearest
     for label, key in (("rows", "n_rows"), ("from episodes", "n_episodes")):
         assert cells(label) == [str(case[key]) for case in decision["cases"]]
-    for key in ("observed", "expected"):
-        shown = cells(key)[-len(decision["cases"]) :]
+    titles = {"with their action": "estimated", "whatever the action": "expected"}
+    for title, key in (titles | {"reward to the end, mean": "observed"}).items():
+        shown = cells(title)[-len(decision["cases"]) :]
         assert shown == [f"{case[key]:.4g}" for case in decision["cases"]]
     assert cells("weight") == [f"{case['weight']:.3f}" for case in decision["cases"]]
     present = frame.query("stay == 2 and hour == 3").index[0]
@@ -105,7 +106,7 @@ def test_the_reason_that_the_runner_up_lost_follows_the_threshold(cli, tmp_path)
 
     def reason(*threshold):
         command = "explain", tmp_path / "m.abc", tmp_path / "now.csv", "--episode", 0, *threshold
-        return " ".join(cli(*command)[1].split())
+        return " ".join(cli(*command, "--full")[1].split())
 
     assert "lost because it scores" in reason("--epsilon", 1e9)
     assert "lost because it scores" in reason("--quantile", 0.3)  # which keeps two

@@ -9,7 +9,7 @@ import pytest
 
 import abc_control
 from abc_control import Config, Controller, Dataset, InputError, InputWarning
-from toy_logs import QUICK, TABLE, drift, drift_arrays, histories, table_controller
+from toy_logs import QUICK, TABLE, drift, drift_arrays, histories, logged_again, table_controller
 
 KINDS = [("mlp", False), ("mlp", True), ("gru", False), ("identity", False), ("identity", True)]
 KINDS += [("response", False), ("response", True)]
@@ -135,7 +135,7 @@ def test_a_fitted_threshold_stays_in_force():
 
 
 def test_with_no_support_usual_practice_is_carried():
-    decision = fitted().decide([9.0, 0.5])
+    decision = fitted().decide([2.9, 0.5], epsilon=1e-6)
     assert (decision.supported, decision.unfamiliar) == (False, ())
     assert decision.action == decision.usual_action
     assert decision.cases
@@ -155,8 +155,9 @@ def test_absurd_input_is_unsupported_under_any_threshold(encoder, discrete, obse
 
 
 @pytest.mark.parametrize("encoder", ["mlp", "gru"])
-def test_a_saturating_network_still_gives_absurd_input_a_large_residual(encoder):
-    assert fitted(encoder).decide([1e9, 0.5]).residual > 1e6
+def test_no_network_reads_further_than_the_edge_of_the_log(encoder):
+    far, absurd = (fitted(encoder).decide([x, 0.5]) for x in (9.0, 1e9))
+    assert (far.action, far.value) == (absurd.action, absurd.value)
 
 
 def test_text_features_and_gaps_work_and_a_new_label_is_unsupported():
@@ -219,14 +220,16 @@ def test_a_logged_history_never_cites_its_own_episode():
 
 def test_a_pooled_case_gives_up_the_left_out_rows_and_their_value():
     episodes = [[(7, "a", 0), (1, "a", 100)]] + [[(0, "a", 0), (1, "a", 2)]] * 5
-    decision = table_controller(episodes).decide([7, 1], ["a"])
+    decision = table_controller(episodes).decide(logged_again(episodes, 0))
     assert [row.episode for row in decision.cases[0].rows] == [1, 2, 3, 4, 5]
     assert decision.value == decision.cases[0].value == 2
 
 
 def test_an_action_that_only_the_left_out_episode_took_has_no_support():
     episodes = [[(7, "rare", 9)]] + [[(0, "usual", 1)]] * 5
-    rare = table_controller(episodes).decide([7], epsilon=np.inf).candidates[-1]
+    rare = (
+        table_controller(episodes).decide(logged_again(episodes, 0), epsilon=np.inf).candidates[-1]
+    )
     assert (rare.action, rare.cases, rare.value, rare.supported) == ("rare", (), None, False)
 
 

@@ -239,4 +239,4 @@ def test_what_if_decides_as_the_edited_model_does(cli, tmp_path):
         result = json.loads(cli(*command, *option, "--json")[1])
         assert (result["without"], result["cases"]) == (cited, expected.to_dict()["cases"])
         assert result["before"]["value"] == wards.decision().value != result["value"]
-    assert cli(*command, "--without-cases", 1)[1].startswith("Without episode")
+    assert cli(*command, "--without-cases", 1)[1].splitlines()[1].startswith("What if   Without ep")

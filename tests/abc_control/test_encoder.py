@@ -39,7 +39,7 @@ def test_a_window_is_strange_exactly_if_something_in_it_can_be_named(seed):
     scaler, seen, taken = Scaler.fit(data), data.observations.copy(), data.actions.copy()
     seen[rng.random(seen.shape) < 0.1], seen[rng.random(seen.shape) < 0.02] = np.nan, 1e308
     taken[rng.random(len(taken)) < 0.03] = -1
-    windows, strange = Windows(scaler, 3, False, seen, taken, data.steps).read(np.arange(900))
+    windows, strange, *_ = Windows(scaler, 3, False, seen, taken, data.steps).read(np.arange(900))
     firsts = np.arange(900) - np.minimum(data.steps, 2)
     named = [scaler.unfamiliar(seen[a : b + 1], taken[a:b]) for b, a in enumerate(firsts)]
     assert strange.tolist() == list(map(bool, named))

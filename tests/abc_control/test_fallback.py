@@ -32,8 +32,8 @@ def test_the_fallback_acts_only_where_the_choice_is_unsupported(discrete, fallba
     assert usual.decide(FAR, [1]).fallback == "usual-practice"
     decision = controller.decide(FAR, [1])
     assert (decision.action, decision.fallback, decision.supported) == (action, name, False)
-    assert "the fallback was used" in decision.reason
-    assert "the fallback was used" in decision.to_html()
+    assert "so this is the fallback" in decision.reason
+    assert "so this is the fallback" in decision.to_html()
     supported = controller.decide(NEAR, [1])
     assert (supported.fallback, supported.supported, supported.action < 0) == (None, True, True)
     table = controller.decide_all(pd.DataFrame(FAR, columns=["x0", "x1"]).assign(action=[1, None]))

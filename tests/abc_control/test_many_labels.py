@@ -50,7 +50,8 @@ def test_each_label_has_its_own_inputs_and_each_rare_one_its_own_number():
 
 @pytest.mark.parametrize("belief", ["response", "dynamics"])
 def test_a_rare_sites_own_response_is_learned_and_saved(belief, tmp_path):
-    Controller.fit(log(), Config(belief=belief, n_updates=1500)).save(tmp_path / "m.abc")
+    unasked = {"distance_weight": 0} if belief == "dynamics" else {}  # it cites sites that do alike
+    Controller.fit(log(), Config(belief=belief, n_updates=1500, **unasked)).save(tmp_path / "m.abc")
     fresh = frame(500, 1)
     actions = Controller.load(tmp_path / "m.abc").decide_all(fresh)["action"]
     assert np.mean(actions == HELPED[fresh["site"].str[1:].astype(int)]) > 0.85

@@ -41,7 +41,8 @@ def decisions(controller, n=30):
 @cache
 def saboteur():
     """It learned the opposite of the reward, but its log holds the true one."""
-    model = Controller.fit(tanks.log(factor=-1.0), PLANNED)._model
+    opposite = replace(tanks.log(), rewards=-3.0 - tanks.log().rewards)
+    model = Controller.fit(opposite, PLANNED)._model
     return replace(model, search=replace(model.search, data=tanks.log()))
 
 
@@ -84,7 +85,7 @@ def test_real_cases_that_took_the_action_give_its_value():
 def test_pages_do_not_call_rollouts_observed(cli, tmp_path):
     model, log, page = (tmp_path / name for name in ("ward.abc", "ward.csv", "page.html"))
     wards.files(tmp_path, "planned")
-    text = cli("explain", model, log, "--episode", 2, "--step", 6, "--html", page)[1]
+    text = cli("explain", model, log, "--episode", 2, "--step", 6, "--html", page, "--full")[1]
     for shown in (text, page.read_text(encoding="utf-8")):
         assert "These returns are estimates" in " ".join(shown.split())
         assert "Observed is" not in shown

@@ -61,7 +61,7 @@ def test_where_no_action_has_an_effect_it_follows_the_log_and_says_so():
     controller = fitted(single.Placebo)
     decisions = [controller.decide(person) for person in people(100)]
     assert all(d.action == d.usual_action and not d.clear for d in decisions)
-    assert "no effect" in decisions[0].reason
+    assert "cannot tell whether any action has an effect" in decisions[0].reason
     summary = controller.summary()
     assert (summary.effect, summary.departures, summary.modifiers) == (False, 0, {})
     assert "follows the log" in str(summary)
@@ -85,11 +85,11 @@ def test_a_cohorts_figures_are_those_of_its_rows():
             assert case.observed == pytest.approx(np.mean([row.reward for row in case.rows]))
             assert case.ranges["x3"] == (table.x3.min(), table.x3.median(), table.x3.max())
             assert set(case.nearest) <= set(case.rows)
-            presents.append(case.value - (case.observed - case.expected))
-        assert np.ptp(presents) < 1e-9  # so the cohorts' own outcomes choose the action
+            presents.append(case.value - (case.estimated - case.expected))
+        assert np.ptp(presents) < 1e-9  # so the cohorts' figures choose the action
 
 
-def test_the_cohorts_outcomes_decide_and_not_the_networks():
+def test_the_cohorts_own_outcomes_count_for_the_share_that_is_stated():
     controller, person = fitted(single.Choice), np.eye(20)[1] * 2
     before = controller.decide(person)
     lucky = {
@@ -98,7 +98,12 @@ def test_the_cohorts_outcomes_decide_and_not_the_networks():
         for row in case.rows
     }
     after = controller.reweighted(lucky).decide(person)
-    assert after.versus(before.action).value < before.value - 0.3
+    then, now = (
+        sum(case.weight * case.observed for case in one.cases)
+        for one in (before, after.versus(before.action))
+    )
+    share = (after.versus(before.action).value - before.value) / (now - then)
+    assert 0.5 < share / controller._model.calibration.trust < 2.5
 
 
 def test_cohorts_are_disjoint_and_hold_every_row():

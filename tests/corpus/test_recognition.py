@@ -25,10 +25,40 @@ ACTIONS = [0, 0, 0, 0, 1, 0, 1, 1]
         ([1, 2], [0, np.nan], 0, None),
     ],
 )
-def test_a_history_is_the_one_episode_that_it_opens(observations, actions, hint, expected):
+def test_a_history_is_the_one_episode_that_it_opens(
+    observations, actions, hint, expected, monkeypatch
+):
+    monkeypatch.setattr(Recogniser, "_beyond_chance", lambda *_: True)
     data = Dataset.from_arrays(OBSERVATIONS, ACTIONS, terminals=[0, 0, 1, 0, 0, 1, 0, 0])
     history = (np.array(part, float)[:, None] for part in (observations, actions))
     assert Recogniser(data).find(*history, hint) == expected
+
+
+def test_an_opening_that_a_new_episode_could_share_costs_no_evidence():
+    walk = np.append(20.0, 20 + np.random.default_rng(0).normal(size=439).cumsum())[:, None]
+    data = Dataset.from_arrays(walk, np.arange(440) % 2, timeouts=np.arange(440) >= 399)
+    recogniser = Recogniser(data)
+    for hint in (None, 0):  # a new table numbers its episodes from 0 too
+        assert recogniser.find(walk[:1], data.actions[:1], hint) is None
+        assert recogniser.find(walk[:12], data.actions[:12], hint) == 0
+
+
+@pytest.mark.parametrize("n_logged", [3, 30, 300])
+def test_fresh_walks_on_a_few_states_are_seldom_taken_for_logged_ones(n_logged):
+    def walks(n, seed):
+        actions = np.random.default_rng(seed).integers(2, size=(n, 30, 1)).astype(float)
+        return (actions.cumsum(axis=1) - actions) % 5, actions
+
+    states, actions = walks(n_logged, 0)
+    ends = np.arange(states.size) % 30 == 29
+    recogniser = Recogniser(Dataset.from_arrays(states.ravel(), actions.ravel(), timeouts=ends))
+    fresh = list(zip(*walks(200, 1), strict=True))
+    for length in range(1, 16):
+        taken = [recogniser.find(s[:length], a[:length], None) is not None for s, a in fresh]
+        assert np.mean(taken) <= 0.05
+    assert [recogniser.find(s, a, None) for s, a in zip(states, actions, strict=True)] == [
+        *range(n_logged)
+    ]
 
 
 def test_many_episodes_that_open_alike_are_looked_up_as_they_would_be_compared(monkeypatch):

@@ -1,6 +1,7 @@
 """Small generated logs whose right answers are known."""
 
 import numpy as np
+import pandas as pd
 
 from abc_control import Config, Controller, Dataset
 
@@ -41,3 +42,9 @@ def table_controller(episodes, config=TABLE, timeouts=()):
     done = np.isin(np.arange(len(states)), ends) & ~cut
     data = Dataset.from_arrays(states, actions, rewards, terminals=done, timeouts=cut)
     return Controller.fit(data, config)
+
+
+def logged_again(episodes, number):
+    """One of a table controller's episodes with its id, by which a short one is recognised."""
+    rows = pd.DataFrame(episodes[number], columns=["x0", "action", "reward"])
+    return rows.assign(episode=number)

@@ -12,10 +12,12 @@ from functools import cached_property
 
 import numpy as np
 
+from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.model import LAYERS, Encoder
 from abc_control.encoder.practice import LearnedPractice, practice_of
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.perceptrons import Perceptrons
+from abc_control.solvers.threads import in_chunks
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,12 @@ class CohortEncoder(Encoder, ABC):
         sizes = np.linalg.norm(self.weights["axes"][: len(self.scaler.sources)], axis=1)
         return sizes if sizes.any() else super().attention
 
+    def responses(self, windows: Floats, actions: Floats) -> list[Floats]:
+        """Usual practice, the expected return and the advantage."""
+        practice = self.practice(windows)
+        advantages = self.advantages(windows, np.arange(len(windows)), actions, practice)
+        return [practice.mean, self.expected(windows), advantages.mean(axis=0)]
+
     def beliefs_with(
         self,
         windows: Floats,
@@ -73,6 +81,16 @@ class CohortEncoder(Encoder, ABC):
                 self.scaler.actions(actions)[:, :-1] @ self.weights["axes"][-n_numbers:]
             )
         return beliefs
+
+    def logged_advantages(self, data: Dataset, folds: Ints | None) -> Floats:
+        """(n_rows,) those of a log's own actions; 0 where it has none."""
+        every = self.windows(data.observations, data.actions, data.steps)
+
+        def read(rows: Ints) -> Floats:
+            members = self.advantages(every.at(rows), np.arange(len(rows)), data.actions[rows])
+            return out_of_fold(members, None if folds is None else folds[rows])
+
+        return in_chunks(read, np.arange(len(data))) * data.acted
 
     def practice(self, windows: Floats) -> LearnedPractice:
         return practice_of(self._network("usual")(self.inputs(windows)), self.scaler, self.weights)

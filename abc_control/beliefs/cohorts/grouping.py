@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,21 @@ from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.kmeans import kmeans
 from abc_control.solvers.threads import in_chunks
 
-_SIZES = 256, 128, 64, 32, 16, 4
-_ABOUT_AS_WELL = 1.0005  # times the least root mean square error
+_LEAST_SIZE, _LEAST_COHORTS = 8, 128
+_LEAST_TRUST = 0.1
 _NEIGHBORS = 4  # with more, a hull reaches for cohorts of quite another advantage
 _MOST_CHECKED = 20_000
+
+
+class UnplacedRows(NamedTuple):
+    """What a training gives: an encoder whose belief is not yet laid out, and the rows' figures."""
+
+    data: Dataset
+    encoder: CohortEncoder
+    config: Config
+    folds: Ints
+    values: Floats
+    expected: Floats
 
 
 class PlacedRows:
@@ -29,6 +41,8 @@ class PlacedRows:
 
     Attributes:
         beliefs, situations: (n_rows, belief_dim) with each row's action, and without.
+        asked: Like ``beliefs``, by the members' mean: where a decision would put each row.
+        advantages: (n_rows,) of each row's action, by the networks.
         folds, values, expected: As a ``Model``'s.
     """
 
@@ -48,11 +62,13 @@ class PlacedRows:
         def read(rows: Ints) -> Floats:
             windows, own = every.at(rows), folds[rows]
             beliefs = encoder.beliefs_with(windows, np.arange(len(rows)), data.actions[rows], own)
-            return np.column_stack([beliefs, encoder.beliefs(windows)])
+            asked = encoder.beliefs_with(windows, np.arange(len(rows)), data.actions[rows])
+            return np.column_stack([beliefs, asked, encoder.beliefs(windows)])
 
         figures = in_chunks(read, np.arange(len(data)))
-        self.beliefs, self.situations = (part.copy() for part in np.hsplit(figures, 2))
+        self.beliefs, self.asked, self.situations = (part.copy() for part in np.hsplit(figures, 3))
         self.groups, self.n_groups = action_groups(data, data.actions)
+        self.advantages = self.beliefs[:, 0] * encoder.weights["advantage_scale"]
         self.n_neighbors = min(_NEIGHBORS, config.n_neighbors)
 
     def cohorts(self, counts: Floats, size: int, labels: Ints | None = None) -> Search:
@@ -78,34 +94,35 @@ class PlacedRows:
             names = np.append(names, labels.max() + 1 + np.arange(n_more))
             labels[new] = names[kmeans(self.beliefs[new], n_more, fixed, rng)]
         cases = Cases.of(labels, self.beliefs, self.situations, self.groups, self.n_groups, counts)
-        return Search(self.data, self.encoder, cases.with_radii(self.beliefs), self.config)
+        return Search(self.data, self.encoder, cases.with_radii(self.asked), self.config)
 
-    def check(self, search: Search, rows: Ints, outcomes: Floats) -> tuple[Floats, Floats]:
-        """Predict rows' outcomes without their own episodes. Returns residuals and errors."""
+    def predicted(self, search: Search, rows: Ints, outcomes: Floats) -> Floats:
+        """Some rows' outcomes, from cohorts without their own episodes."""
         skip = splits.own_rows(self.data, rows)
         hull = search.decompose(self.beliefs[rows], self.groups[rows], skip, self.n_neighbors)
-        blends = search.cases.blend(hull, skip, search.cases.running_sums(outcomes))
-        return hull.residuals, blends - outcomes[rows]
+        return search.cases.blend(hull, skip, search.cases.running_sums(outcomes))
 
     def calibration(self, search: Search, size: int) -> Calibration:
         rows = splits.sample_of(self.data.acted, _MOST_CHECKED, self.config.seed)
-        residuals, errors = self.check(search, rows, self.values)
+        asked = self.asked[rows], self.groups[rows], splits.own_rows(self.data, rows)
+        residuals = search.decompose(*asked, self.n_neighbors).residuals
+        errors = self.predicted(search, rows, self.values) - self.values[rows]
         returns = self.values + self.expected
         scale = float(returns.std() or np.abs(returns).max() or 1.0)
         noise = float(np.sqrt(np.mean(errors**2)))
         return Calibration(np.sort(residuals), 0.0, noise, scale, self.n_neighbors, size)
 
-    def best_cohorts(self, counts: Floats) -> tuple[Search, Calibration]:
-        """The smallest cohorts that predict other episodes' rows about as well as any.
+    def trust(self, search: Search, outcomes: Floats) -> float:
+        """How much of what the networks miss in a cohort's outcomes recurs in other episodes."""
+        rows = splits.sample_of(self.data.acted, _MOST_CHECKED, self.config.seed)
+        missed = outcomes - self.advantages
+        blends = self.predicted(search, rows, missed)
+        return float(np.clip(blends @ missed[rows] / (blends @ blends or 1.0), _LEAST_TRUST, 1))
 
-        Large ones are less noisy, but understate large gains and are harder to recognise.
-        """
-        tried = []
-        for size in _SIZES:
-            search = self.cohorts(counts, size)
-            tried.append((search, self.calibration(search, size)))
-            noises = np.array([calibration.noise for _, calibration in tried])
-            enough = noises <= _ABOUT_AS_WELL * noises.min()
-            if not enough[-2:].any():
-                break
-        return tried[np.flatnonzero(enough)[-1]]
+    def shrunk(self, outcomes: Floats, trust: float) -> Floats:
+        return self.advantages + trust * (outcomes - self.advantages)
+
+
+def cohort_size(counts: Floats, most: int) -> int:
+    """A small log has smaller cohorts, or they could not be alike."""
+    return int(np.clip(np.count_nonzero(counts) // _LEAST_COHORTS, _LEAST_SIZE, most))

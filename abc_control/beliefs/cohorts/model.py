@@ -5,16 +5,18 @@ from __future__ import annotations
 from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from abc_control.beliefs.cohorts.encoder import CohortEncoder
-from abc_control.beliefs.cohorts.grouping import PlacedRows
+from abc_control.beliefs.cohorts.grouping import PlacedRows, UnplacedRows, cohort_size
+from abc_control.beliefs.cohorts.placing import placed
 from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.cases import Appraisal
 from abc_control.corpus.dataset import Dataset
+from abc_control.encoder.bearing import bearing_of
 from abc_control.encoder.practice import LearnedPractice
 from abc_control.method.model import Model, epsilon_of
 from abc_control.method.practice import Practice
@@ -27,6 +29,10 @@ if TYPE_CHECKING:
 
 
 class CohortModel(Model):
+    """Its ``most_rows`` is the size of a cohort in a log that is not small."""
+
+    most_rows: ClassVar[int]
+
     @classmethod
     @abstractmethod
     def learned(
@@ -57,9 +63,24 @@ class CohortModel(Model):
 
     @classmethod
     def of(
-        cls, rows: PlacedRows, held_out: Bools, weights: Floats, step_weights: Floats | None
+        cls,
+        trained: UnplacedRows,
+        effects: bool,
+        held_out: Bools,
+        weights: Floats,
+        step_weights: Floats | None,
     ) -> Self:
-        search, calibration = rows.best_cohorts(row_counts(rows.data, weights, step_weights))
+        """Lay out the belief, and form the cohorts. ``effects`` is as for ``bearing_of``."""
+        bearing = bearing_of(trained.encoder, trained.data, effects)
+        encoder = placed(trained.encoder, trained.data, trained.folds, bearing, trained.config)
+        rows = PlacedRows(*trained._replace(encoder=encoder))
+        counts = row_counts(rows.data, weights, step_weights)
+        size = cohort_size(counts, cls.most_rows)
+        search, trust = rows.cohorts(counts, size), 1.0
+        if not cls.simulates:
+            trust = round(rows.trust(search, rows.values), 2)
+            rows.values = rows.shrunk(rows.values, trust)
+        calibration = replace(rows.calibration(search, size), trust=trust, bearing=bearing)
         epsilon = epsilon_of(rows.config, calibration.residuals)
         figures = rows.values, rows.expected, rows.folds, step_weights
         return cls(search, calibration, epsilon, held_out, weights, *figures)
@@ -105,6 +126,10 @@ class CohortModel(Model):
         """By the networks, which are smoother than the cohorts that follow them."""
         advantages = self.encoder.advantages(windows, owners, actions).mean(axis=0)
         return self.encoder.expected(windows)[owners] + advantages
+
+    def errors(self, appraisal: Appraisal) -> Floats:
+        """Rows share the networks' faults, so however many they are, some doubt remains."""
+        return np.hypot(appraisal.errors, self.calibration.shared_error * (appraisal.errors > 0))
 
     def doubts(self, appraisal: Appraisal) -> Floats:
         return appraisal.errors

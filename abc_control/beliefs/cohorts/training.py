@@ -1,4 +1,4 @@
-"""What every training of a ``CohortEncoder`` does: learn usual practice, and place the beliefs."""
+"""What every training of a ``CohortEncoder`` does: learn usual practice and the next step."""
 
 from dataclasses import replace
 from typing import Generic, TypeVar
@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 import numpy as np
 import torch
 
-from abc_control.beliefs.cohorts.encoder import CohortEncoder, out_of_fold
+from abc_control.beliefs.cohorts.encoder import CohortEncoder
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder import ensemble
@@ -18,13 +18,10 @@ from abc_control.solvers.arrays import Floats, Ints
 
 LIGHT_LASSO = 0.3
 """The share of the lasso for practice and outcomes, on which many features bear a little."""
-_MOST_REGRESSED = 20_000  # rows that are enough for a regression, or for principal axes
+_MOST_REGRESSED = 20_000  # rows that are enough for a regression
 _SHARE_OF_UPDATES = 30  # a round of training takes this fraction of the configured updates
 _PRACTICE_ROUNDS = 6
 _LASSO = 0.6  # over √rows
-_N_AXES = 8
-_FEATURES_SPREAD, _ACTION_SPREAD = 0.4, 0.2  # in a belief, where the advantage has 1
-_PROGNOSIS = 0.3  # how much a feature counts for predicting the outcome, against the response
 
 AnyEncoder = TypeVar("AnyEncoder", bound=CohortEncoder)
 
@@ -43,7 +40,7 @@ def in_rewards(weights: dict[str, Floats], unit: float) -> dict[str, Floats]:
 
     They have the layout that a model file gives back, so that sums round the same after loading.
     """
-    scaled = "expected.last", "expected.skip", "advantage.last", "advantage.skip", "advantage_scale"
+    scaled = "expected.last", "expected.skip", "advantage.last", "advantage.skip"
     return {
         name: np.array(array, float, order="C") * (unit if name.startswith(scaled) else 1.0)
         for name, array in weights.items()
@@ -109,25 +106,3 @@ class Training(Generic[AnyEncoder]):
         departures = scaled - self.encoder.practice(self.windows).mean
         self.learn({"departure_scale": np.maximum(departures.std(axis=0), 0.01)})
         return usual.network
-
-    def learn_placing(self, expected: Ensemble, advantage: Ensemble) -> None:
-        """Principal axes of the inputs, each weighted by how much these networks use it."""
-        encoder, some = self.encoder, slice(None, None, len(self.rows) // _MOST_REGRESSED + 1)
-        windows, actions = self.windows[some], self.actions[some]
-        inputs, prognosis = encoder.inputs(windows), expected.relevance()
-        response = advantage.relevance()[: len(prognosis)]
-        use = _PROGNOSIS * prognosis / np.linalg.norm(prognosis)
-        use = use + response / np.linalg.norm(response)
-        use = use * _FEATURES_SPREAD / max(float(np.linalg.norm(inputs.std(axis=0) * use)), 1e-12)
-        n_axes = _N_AXES
-        if encoder.scaler.schema.action.n_numbers:
-            inputs = np.hstack([inputs, encoder.scaler.actions(actions)[:, :-1]])
-            use = np.append(use, np.full(actions.shape[1], _ACTION_SPREAD))
-            n_axes += actions.shape[1]
-        centre = inputs.mean(axis=0)
-        _, sizes, directions = np.linalg.svd((inputs - centre) * use, full_matrices=False)
-        n_axes = min(n_axes, self.config.belief_dim - 1, int(np.sum(sizes > 1e-4 * sizes.max())))
-        axes = use[:, None] * directions[:n_axes].T
-        members = encoder.advantages(windows, np.arange(len(actions)), actions)
-        spread = out_of_fold(members, self.folds[some]).std() or 1.0
-        self.learn({"axes": axes, "centre": centre @ axes, "advantage_scale": np.array([spread])})

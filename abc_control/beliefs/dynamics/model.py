@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.cases import Appraisal
 from abc_control.corpus.dataset import Dataset
+from abc_control.encoder.bearing import bearing_of
 from abc_control.method.model import Model, epsilon_of
 from abc_control.method.practice import Practice
 from abc_control.method.revision import Revision
@@ -119,7 +120,11 @@ def fit_corpus(
     """Everything after the encoder: pool, calibrate and value."""
     data, config = rows.data, rows.config
     calibration = calibrate(rows, held_out, config.pool_radius)
-    calibration = replace(calibration, predictable=predictable, ventures=ventures_of(data))
+    found: dict[str, Any] = {
+        "ventures": ventures_of(data),
+        "bearing": bearing_of(rows.encoder, data),
+    }
+    calibration = replace(calibration, predictable=predictable, **found)
     epsilon = epsilon_of(config, calibration.residuals)
     search = rows.pooled(data.acted.astype(float), calibration.pool_radius)
     del rows  # valuing needs the room

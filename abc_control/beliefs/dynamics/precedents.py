@@ -8,6 +8,7 @@ import numpy as np
 from abc_control.beliefs.dynamics import _precedent_kernel
 from abc_control.corpus.cases import TOLERANCE
 from abc_control.encoder.practice import PLAUSIBLE
+from abc_control.encoder.windows import Readings
 from abc_control.method.model import Model
 from abc_control.method.search import uniform_candidates
 from abc_control.solvers.arrays import Bools, Floats, Ints
@@ -51,6 +52,19 @@ class Precedents:
         modes, widths = np.empty((len(taken), taken.shape[2])), _MODE_WIDTH * scaler.action_scale
         _precedent_kernel.find_modes(taken, sizes, widths, self._rows, distances, TOLERANCE, modes)
         return modes
+
+    def fallback(self, owners: Ints, readings: Readings) -> Floats:
+        """The precedents' mean, adjusted for how their last step differs from the present's."""
+        found, distances, taken, _ = (field[owners] for field in self._closest)
+        counts, cases = self._rows[owners], self._search.cases
+        reach = 1.01 * np.max(distances, 1, where=counts > 0, initial=0)[:, None] + TOLERANCE
+        weights = counts * (1 - np.minimum(distances / reach, 1) ** 2)
+        weights /= weights.sum(axis=1, keepdims=True)
+        rule, rows = self._search.feedback, cases.members[cases.bounds[found.clip(0)]]
+        theirs = rule.at_rows(rows.ravel()).reshape(taken.shape)
+        adjusted = rule.at(readings) + np.einsum("nk,nkw->nw", weights, taken - theirs)
+        known = ~np.isnan(readings.taken)
+        return np.where(known, adjusted.clip(*self._search.data.action_range), self.usual[owners])
 
     def candidates(self, n: int) -> tuple[Ints, Floats]:
         """Up to ``n`` actions for each history, as owners and actions."""

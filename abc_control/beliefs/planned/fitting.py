@@ -13,7 +13,6 @@ from abc_control.beliefs.planned.planner import ContinuousPlanner, DiscretePlann
 from abc_control.common.progress import Progress, progress_bar
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
-from abc_control.encoder.ensemble import Ensemble
 from abc_control.encoder.torch_tools import one_thread
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.world.model import TEACHER, World
@@ -76,15 +75,14 @@ class _Run(training.Training[PlannedEncoder]):
         if isinstance(practice, PlannedPractice):
             tried.append(practice.planned)
         returns = self._returns(planner.replay, np.arange(len(self.rows)), tried, progress)
-        expected, gains = self._learn_expected(returns[:, 0]), returns[:, 1:] - returns[:, :1]
+        self._learn_expected(returns[:, 0])
+        gains = returns[:, 1:] - returns[:, :1]
         if planner.replay.networks.codes is not None:
             gains = self._steadied(gains, tried)
         if isinstance(planner, DiscretePlanner):
-            advantage = planner.actor
-            self.learn(advantage.weights("advantage", planner.unit))
+            self.learn(planner.actor.weights("advantage", planner.unit))
         else:
-            advantage = self._learn_advantage(tried, gains)
-        self.learn_placing(expected, advantage)
+            self._learn_advantage(tried, gains)
         return gains[:, 0]
 
     def _steadied(self, gains: Floats, tried: list[Floats]) -> Floats:
@@ -112,15 +110,14 @@ class _Run(training.Training[PlannedEncoder]):
                 bar.update()
         return found
 
-    def _learn_expected(self, returns: Floats) -> Ensemble:
+    def _learn_expected(self, returns: Floats) -> None:
         fitting = self.fitting(self.inputs, 1, training.LIGHT_LASSO)
         centre, scale, ones = returns.mean(), returns.std() or 1.0, np.ones((len(returns), 1))
         wanted = (returns[None] - centre) / scale
         fitting.regress("planned return", wanted, ones, _EXPECTED_ROUNDS * self.round)
         self.learn(fitting.network.weights("expected", scale, centre))
-        return fitting.network
 
-    def _learn_advantage(self, tried: list[Floats], gains: Floats) -> Ensemble:
+    def _learn_advantage(self, tried: list[Floats], gains: Floats) -> None:
         """Of continuous actions: at the logged ones, and at the planner's."""
         (usual, *others), scale = tried, gains.std() or 1.0
         owners = np.tile(np.arange(len(usual)), len(others))
@@ -131,4 +128,3 @@ class _Run(training.Training[PlannedEncoder]):
         wanted = gains.T.reshape(1, -1) / scale
         fitting.regress("planned advantage", wanted, factors, _ADVANTAGE_ROUNDS * self.round)
         self.learn(fitting.network.weights("advantage", scale))
-        return fitting.network

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from abc_control.beliefs.cohorts.encoder import CohortEncoder, out_of_fold
-from abc_control.beliefs.cohorts.grouping import PlacedRows
+from abc_control.beliefs.cohorts.encoder import CohortEncoder
+from abc_control.beliefs.cohorts.grouping import UnplacedRows
 from abc_control.beliefs.cohorts.model import CohortModel
 from abc_control.common.errors import InputError
 from abc_control.common.progress import Progress
 from abc_control.config import Config
-from abc_control.corpus.cases import Appraisal
 from abc_control.corpus.dataset import Dataset
+from abc_control.method.model import SURE_EFFECT
 from abc_control.method.revision import Revision
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.threads import in_chunks
@@ -35,6 +35,7 @@ class PlannedModel(CohortModel):
 
     belief = "planned"
     simulates = True
+    most_rows = 32
 
     @classmethod
     def learned(
@@ -56,9 +57,11 @@ class PlannedModel(CohortModel):
         folds[plan.rows] = plan.folds
         values, expected = _estimated(plan.encoder, data, folds)
         values[plan.rows] = plan.values
-        rows = PlacedRows(data, plan.encoder, config, folds, values, expected)
-        model = cls.of(rows, held_out, weights, step_weights)
-        return replace(model, calibration=replace(model.calibration, effect=plan.effect)).tested()
+        rows = UnplacedRows(data, plan.encoder, config, folds, values, expected)
+        model = cls.of(rows, plan.effect >= SURE_EFFECT, held_out, weights, step_weights)
+        shared = _SHARED * model.calibration.noise
+        calibration = replace(model.calibration, effect=plan.effect, shared_error=shared)
+        return replace(model, calibration=calibration).tested()
 
     def revised(self, revision: Revision, progress: Progress) -> Self:
         retrains = revision.retrains or bool((revision.origins < 0).any())
@@ -74,10 +77,6 @@ class PlannedModel(CohortModel):
     ) -> tuple[Floats, Floats]:
         return _estimated(self.encoder, data, folds)
 
-    def errors(self, appraisal: Appraisal) -> Floats:
-        """Rows share the world model's faults, so however many they are, some doubt remains."""
-        return np.hypot(appraisal.errors, _SHARED * self.calibration.noise * (appraisal.errors > 0))
-
     def effect(self) -> float:
         return self.calibration.effect or 0.0
 
@@ -86,10 +85,7 @@ def _estimated(encoder: CohortEncoder, data: Dataset, folds: Ints | None) -> tup
     """``values`` and ``expected`` by the networks, which stand in for rollouts in a large log."""
     every = encoder.windows(data.observations, data.actions, data.steps)
 
-    def read(rows: Ints) -> Floats:
-        windows, own = every.at(rows), None if folds is None else folds[rows]
-        members = encoder.advantages(windows, np.arange(len(rows)), data.actions[rows])
-        return np.column_stack([out_of_fold(members, own), encoder.expected(windows, own)])
+    def expected(rows: Ints) -> Floats:
+        return encoder.expected(every.at(rows), None if folds is None else folds[rows])
 
-    values, expected = in_chunks(read, np.arange(len(data))).T
-    return values * data.acted, expected.copy()
+    return encoder.logged_advantages(data, folds), in_chunks(expected, np.arange(len(data)))

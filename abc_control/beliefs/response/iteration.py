@@ -31,7 +31,6 @@ def fit_response(data: Dataset, folds: Ints, config: Config, progress: Progress)
     with one_thread(config.device):
         run = _Run(encoder, keep_episodes(scaled, used), folds[used[data.episodes]], config)
         run.iterate(progress)
-        run.learn_placing(run.expected.network, run.advantage.network)
     return replace(encoder, weights=training.in_rewards(run.encoder.weights, unit))
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from abc_control.beliefs.cohorts.grouping import PlacedRows
+from abc_control.beliefs.cohorts.encoder import CohortEncoder
+from abc_control.beliefs.cohorts.grouping import UnplacedRows
 from abc_control.beliefs.cohorts.model import CohortModel
 from abc_control.beliefs.response.effect import effect_of
 from abc_control.beliefs.response.encoder import ResponseEncoder
@@ -22,11 +24,17 @@ from abc_control.solvers.arrays import Bools, Floats, Ints
 if TYPE_CHECKING:
     from distributed import Client
 
+_MOST_CHECKED = 2000
+
 
 class ResponseModel(CohortModel):
-    """A row's value is its λ-return, less what its history promised."""
+    """A row's value is its λ-return less what its history promised, shrunk towards the networks'.
+
+    Cohorts that are small enough to be alike are too small to tell an effect by themselves.
+    """
 
     belief = "response"
+    most_rows = 16
 
     @classmethod
     def learned(
@@ -42,16 +50,33 @@ class ResponseModel(CohortModel):
 
         folds = splits.folds_of(data, np.random.default_rng(config.seed))
         encoder = fit_response(data, folds, config, progress)
-        rows = PlacedRows(data, encoder, config, folds, *_values(encoder, data, folds, config))
-        return cls.of(rows, held_out, weights, step_weights).tested()
+        figures, shared = (
+            _values(encoder, data, folds, config, 1.0),
+            _shared_error(encoder, data, config),
+        )
+
+        rows = UnplacedRows(data, encoder, config, folds, *figures)
+        model = cls.of(rows, True, held_out, weights, step_weights).tested()
+        effect = model.calibration.effect
+        if model.sees_no_effect:  # its advantages are noise, and must not say what is alike
+            model = cls.of(rows, False, held_out, weights, step_weights)
+        return replace(
+            model, calibration=replace(model.calibration, shared_error=shared, effect=effect)
+        )
 
     def revalued(self, revision: Revision, progress: Progress) -> tuple[Floats, Floats]:
-        return _values(revision.encoder, revision.data, revision.folds, self.search.config)
+        return _values(
+            revision.encoder,
+            revision.data,
+            revision.folds,
+            self.search.config,
+            self.calibration.trust,
+        )
 
     def values_in(
         self, data: Dataset, folds: Ints | None, progress: Progress, client: Client | None
     ) -> tuple[Floats, Floats]:
-        return _values(self.encoder, data, folds, self.search.config)
+        return _values(self.encoder, data, folds, self.search.config, self.calibration.trust)
 
     def effect(self) -> float:
         assert isinstance(self.encoder, ResponseEncoder)
@@ -59,9 +84,21 @@ class ResponseModel(CohortModel):
 
 
 def _values(
-    encoder: Encoder, data: Dataset, folds: Ints | None, config: Config
+    encoder: Encoder, data: Dataset, folds: Ints | None, config: Config, trust: float
 ) -> tuple[Floats, Floats]:
     assert isinstance(encoder, ResponseEncoder)
     returns = Returns(encoder, data, config.discount, config.limits)
     expected = returns.expected(folds)
-    return returns.improved(config.trace_decay) - expected, expected
+    surprises = returns.improved(config.trace_decay) - expected
+    advantages = encoder.logged_advantages(data, folds)
+    return advantages + trust * (surprises - advantages), expected
+
+
+def _shared_error(encoder: CohortEncoder, data: Dataset, config: Config) -> float:
+    """The jackknife error of one action's advantage over another's, from the members' spread."""
+    rows = splits.sample_of(data.acted, _MOST_CHECKED, config.seed)
+    windows = encoder.windows(data.observations, data.actions, data.steps).at(rows)
+    each, taken, usual = np.arange(len(rows)), data.actions[rows], encoder.practice(windows).usual
+    gains = encoder.advantages(windows, each, taken) - encoder.advantages(windows, each, usual)
+    variances = (len(gains) - 1) * gains.var(axis=0)[(taken != usual).any(axis=1)]
+    return float(f"{np.sqrt(variances.sum() / max(len(variances), 1)):.2g}")

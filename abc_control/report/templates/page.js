@@ -44,7 +44,7 @@ function epsilonSlider(section) {
     fitTables(section);
     words[0].textContent = stops[stop];
     words[1].textContent = chosen.querySelector(".name").textContent;
-    words[2].textContent = status(chosen);
+    words[2].textContent = section.dataset.states.split(",")[stop];
     slider.setAttribute("aria-valuetext", words[0].textContent);
     move(section, shifts[stop]);
   }

@@ -128,8 +128,11 @@ def test_far_from_the_log_a_forecast_is_unsupported(forecaster):
     assert "UNSUPPORTED" in str(forecast)
 
 
-def test_an_action_without_citable_cases_has_no_forecast():
-    forecaster = Forecaster.fit(table_controller([*FORK, [(5, 2, 1), (6, 0, 1), (7, 0, 1)]]))
+def test_an_action_without_citable_cases_has_no_forecast(monkeypatch):
+    monkeypatch.setattr("abc_control.corpus.recognition._MOST_LOSS", 1)
+    monkeypatch.setattr("abc_control.corpus.recognition._MOST_CHANCE", 1)
+    episodes = [*FORK, [(5, 2, 1), (6, 0, 1), (7, 0, 1)]]
+    forecaster = Forecaster.fit(table_controller(episodes))
     with pytest.raises(InputError, match="no logged case that may be cited took the action 2"):
         forecaster.forecast([[5], [6], [7]], [2, 0], step=0, action=2)
     with pytest.raises(InputError, match="is not a logged action"):

@@ -12,9 +12,9 @@ from browsing import words
 
 from abc_control import Controller, Dataset
 from abc_control.explain.chain import chain_of
-from abc_control.explain.choice import describe_support
 from abc_control.explain.contrast import why_runner_up_lost
 from abc_control.explain.outcomes import Outcomes, count_cases
+from abc_control.explain.support import describe_residual
 from abc_control.explain.terminal import explain
 from abc_control.report.cards import worth_plotting
 from toy_logs import TABLE, drift, table_controller
@@ -40,7 +40,7 @@ def now(**features):
 
 
 def terminal(decision):
-    return " ".join(explain(decision).split())
+    return " ".join(explain(decision, full=True).split())
 
 
 def test_a_pooled_case_counts_how_its_episodes_ended_and_each_once():
@@ -73,8 +73,8 @@ def test_a_single_row_shows_its_episodes_outcome_and_not_its_own_zero():
 @pytest.mark.parametrize(
     ("roles", "ends"),
     [
-        ({"ignore": ["survived", "cost"]}, "3 ended; 1 cut off"),
-        ({"reward": "cost", "ignore": ["survived"]}, "3 ended; 1 cut off"),
+        ({"ignore": ["survived", "cost"]}, "3 ended in a way that the log does not say; 1 cut off"),
+        ({"reward": "cost", "ignore": ["survived"]}, "3 ended with a last cost of 1; 1 cut off"),
         (
             {"reward": {"survived": 10, "cost": -1}},
             "2 ended with survived = 1; 1 ended with survived = 0; 1 cut off with no outcome",
@@ -111,11 +111,11 @@ def test_a_card_shows_the_largest_difference_among_many_like_features():
 def test_forbidden_actions_are_named_at_the_top():
     decision = ladder.controller().decide(now(x0=[0.1]), forbidden=[1, 2])
     assert "Forbidden: 1, 2." in words(decision.to_html(), "recommendation")
-    assert "Forbidden: 1, 2." in terminal(decision)
+    assert "Forbidden 1, 2." in terminal(decision)
     assert "Forbidden" not in terminal(ladder.controller().decide(now(x0=[0.1])))
     controller = Controller.fit(drift(n_episodes=4), TABLE)
     text = terminal(controller.decide(now(x0=[0.0], x1=[0.5]), forbidden=lambda a: a > 0))
-    assert re.search(r"Forbidden: \d+ actions that came up \(0\.\d+ to 0\.\d+\)", text)
+    assert re.search(r"Forbidden:? \d+ actions that came up \(0\.\d+ to 0\.\d+\)", text)
 
 
 def test_a_review_without_some_episodes_says_so_and_where_it_matters(cli, tmp_path):
@@ -151,7 +151,7 @@ def test_the_chain_owns_up_to_the_episode_that_is_not_cited():
 def test_printed_residuals_and_epsilons_compare_as_the_real_ones_do(factor):
     controller = ladder.controller()
     residuals = sorted(candidate.residual for candidate in controller.decide([0.1]).candidates)
-    text = describe_support(controller.decide([0.1], epsilon=factor * residuals[0]))
+    text = describe_residual(controller.decide([0.1], epsilon=factor * residuals[0]))
     residual, side, epsilon = re.search(r"is (\S+), (\w+) epsilon ([\d.]*\d)", text).groups()
     assert (side == "within") == (float(residual) <= float(epsilon)) == (factor >= 1)
     assert controller.decide([0.1], epsilon=float(epsilon)).supported == (factor >= 1)
@@ -161,7 +161,7 @@ def test_printed_residuals_and_epsilons_compare_as_the_real_ones_do(factor):
 def test_a_loser_is_not_said_to_be_above_its_own_residual():
     residual = ladder.controller().decide([0.1]).versus(1).residual
     decision = ladder.controller().decide([0.1], epsilon=residual * (1 - 1e-6), forbidden=[2])
-    found = re.search(r"residual, (\S+), is above epsilon (\S+)\.", why_runner_up_lost(decision))
+    found = re.search(r"is (\S+), above epsilon (\S+)\.", why_runner_up_lost(decision))
     assert float(found[1]) > residual > float(found[2])
 
 
@@ -175,7 +175,7 @@ def test_what_cancels_is_printed_as_zero_but_small_units_are_kept():
     assert 0 < abs(said(1).value) < 1e-15
     for text in (re.sub("<[^>]*>|<code>.*</code>", " ", said(1).to_html()), terminal(said(1))):
         assert not re.search(r"\de[-−]1\d", text)
-    assert "reward 1e-21 reward, summed to the end 0 " in terminal(said(1e-20))
+    assert "reward 1e-21 1e-21 reward, summed to the end 0 0 " in terminal(said(1e-20))
 
 
 def test_sparse_readings_are_drawn_and_their_gaps_explained():

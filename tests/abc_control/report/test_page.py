@@ -60,7 +60,7 @@ def test_a_pooled_case_shows_its_size_its_range_its_outcome_and_its_nearest_rows
         assert f"summed to the end averaged {to_end[rows.index].mean():.3g}" in card
         spo2 = rows.spo2
         assert f" {frame.spo2[2, 6]} {spo2.median():g} ({spo2.min()} to {spo2.max()})" in card
-        assert f"returned {case.observed:.3g} against an expected {case.expected:.3g}" in card
+        assert f"they return {case.estimated:.3g}, against {case.expected:.3g} whatever" in card
         assert all(f"stay {row.episode}, step {row.step} " in card for row in case.nearest)
 
 
@@ -160,7 +160,7 @@ def test_a_higher_score_that_lacks_support_is_named_at_the_top():
     strict = ladder.controller().decide([0.1], epsilon=0.999 * free.residual)
     assert strict.supported
     text = words(strict.to_html(versus=free.action))
-    assert f"{free.action:.6g} scores higher, but is unsupported" in text
+    assert re.search(f"{free.action},? (scores higher|might do better), but is unsupported", text)
     assert "it is unsupported, though it scores" in text
     assert "scores higher" not in words(free.to_html())
 
