@@ -253,6 +253,7 @@ class Controller:
         *,
         probability: Any = None,
         probability_of: Any = None,
+        cross_fit: int | None = None,
         env: str | Callable[[], Any] | None = None,
         n_episodes: int | None = None,
         epsilon: float | None = None,
@@ -268,6 +269,8 @@ class Controller:
             probability: The column that holds each logged action's probability, or an array of
                 them. By default, a column with a usual name; failing that, they are estimated.
             probability_of: Of two actions, the one whose probability that always is.
+            cross_fit: Judge by every episode of the log, or by default of the model's own: fit
+                so many times with the model's options, each time without the part that judges.
             env: Instead of a log, a Gymnasium id or a function that makes an environment.
             n_episodes: How many to run there; 100 by default.
             epsilon: As for ``decide``.
@@ -279,16 +282,29 @@ class Controller:
             InputError: The log does not fit the model, or trained it in every episode.
         """
         from abc_control.evaluation import evaluate_env, evaluate_log
+        from abc_control.evaluation.judged import Terms
 
-        shared: dict[str, Any] = {"epsilon": epsilon, "quantile": quantile, "progress": progress}
-        shared["seed"] = whole("seed", seed, 0)
-        if log is not None and env is None and n_episodes is None:
-            return evaluate_log(
-                self._model, log, probability=probability, probability_of=probability_of, **shared
-            )
-        if env is not None and log is None and probability is None and probability_of is None:
+        terms = Terms(
+            probability,
+            probability_of,
+            cross_fit,
+            epsilon,
+            quantile,
+            whole("seed", seed, 0),
+            progress,
+        )
+        if (log is not None or cross_fit is not None) and env is None and n_episodes is None:
+            return evaluate_log(self._model, log, terms)
+        if env is not None and all(
+            given is None for given in (log, probability, probability_of, cross_fit)
+        ):
+            shared: dict[str, Any] = {
+                "epsilon": epsilon,
+                "quantile": quantile,
+                "progress": progress,
+            }
             count = 100 if n_episodes is None else n_episodes
-            return evaluate_env(self._model, env, n_episodes=count, **shared)
+            return evaluate_env(self._model, env, n_episodes=count, seed=seed, **shared)
         raise InputError(
             "give either a log, with any probabilities, or an environment, with any number of "
             "episodes."
@@ -296,7 +312,7 @@ class Controller:
 
     def assess(
         self,
-        log: Dataset | Source,
+        log: Dataset | Source | None = None,
         by: str | Sequence[str] | None = None,
         *,
         outcomes: str | Sequence[str] | None = None,
@@ -304,6 +320,7 @@ class Controller:
         n_refits: int = 5,
         probability: Any = None,
         probability_of: Any = None,
+        cross_fit: int | None = None,
         epsilon: float | None = None,
         quantile: float | None = None,
         seed: int = 0,
@@ -326,11 +343,18 @@ class Controller:
         """
         from abc_control.assessment import Assessment
         from abc_control.evaluation.assessment.assessing import Questions, assess
+        from abc_control.evaluation.judged import Terms
 
-        questions = Questions(
-            by, outcomes, placebos, n_refits, probability, probability_of, epsilon, quantile, seed,
+        terms = Terms(
+            probability,
+            probability_of,
+            cross_fit,
+            epsilon,
+            quantile,
+            whole("seed", seed, 0),
             progress,
-        )  # fmt: skip
+        )
+        questions = Questions(by, outcomes, placebos, n_refits, terms)
         return Assessment._of(assess(self._model, log, questions), self.fingerprint)
 
     def monitor(

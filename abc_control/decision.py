@@ -28,8 +28,9 @@ class Decision(Recommendation):
         supported: That of the chosen ``Candidate``; but False if it is your fallback.
         unlike: That of the chosen ``Candidate``.
         usual_action: What the log would most likely do here, within any limits; None if the model
-            does not know.
-        advantage: The action's value less the usual action's, among similar cases on average. None
+            does not know, or if practice was a lottery. There it is the control, if one is named.
+        advantage: The action's value less the usual action's, among similar cases on average. In a
+            lottery without a control, it is over the log's own mixture. None
             without rewards, or if either has no value.
         clear: Whether that interval lies above zero, in a log that shows any effect.
         logged: What followed it and the usual action in the most similar logged steps, with no

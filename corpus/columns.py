@@ -38,7 +38,7 @@ def in_terms_of(corpus: Dataset, log: Dataset | Source, *, rewards: bool) -> Dat
     if not rewards:
         plain = replace(corpus.schema, components=())
         empty = replace(empty, schema=plain, rewards=None, components=None, unpaid=None)
-        log = replace(log, rewards=None, unpaid=None)
+        log = replace(log, rewards=None, unpaid=None, weights=None)
     return replace(join(empty, log), episode_ids=log.episode_ids)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -58,6 +58,13 @@ class Dataset(Log):
         empty: Mapping[str, str | float] | None = None,
         lagged: Sequence[str] | None = None,
         max_gap: float | None = None,
+        probability: str | None = None,
+        control: Any = None,
+        cluster: str | None = None,
+        weight: str | None = None,
+        duration: str | None = None,
+        event: str | None = None,
+        horizon: float | None = None,
     ) -> Dataset:
         """Read a log with one row per decision.
 
@@ -96,6 +103,14 @@ class Dataset(Log):
             lagged: Columns whose cells belong to the row before, as the action that led to a row.
             max_gap: The longest step, in the time's unit or in seconds. A longer one ends an
                 episode with a timeout. By default 3.5 steps if they are regular, and else none.
+            probability: The column with the known chance of the discrete action that was logged.
+            control: The discrete action that others are compared with.
+            cluster: A column that is equal for episodes that share their luck, such as a school's.
+            weight: The column of sampling weights: how many each episode stands for.
+            duration: In place of an outcome, the time to an event, or to the end of follow-up.
+            event: The flag that is set if the event ended that time, and not if it was censored.
+            horizon: The outcome is the time without the event, up to this. By default it is the
+                time by which three quarters would have been censored.
 
         Raises:
             InputError: The table cannot be read in one way only; the message says where and why.
@@ -103,6 +118,10 @@ class Dataset(Log):
         roles = episode, time, action, reward, terminal, timeout, features, ignore, outcome
         rest = categorical, encoding, sheet, max_steps, independent, start
         columns = Columns(*roles, *rest, missing, empty, lagged, max_gap)
+        columns = replace(
+            columns, probability=probability, control=control, cluster=cluster, weight=weight
+        )
+        columns = replace(columns, duration=duration, event=event, horizon=horizon)
         return cls._of(read_training(source, columns, action_type))
 
     @classmethod

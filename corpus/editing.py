@@ -16,7 +16,16 @@ from abc_control.corpus.readers.cells.names import name_key
 from abc_control.corpus.schema import Feature, Schema
 from abc_control.solvers.arrays import Bools, Floats, Ints, spans
 
-_PER_ROW = "observations", "actions", "rewards", "lines", "times", "components", "unpaid"
+_PER_ROW: tuple[str, ...] = (
+    "observations",
+    "actions",
+    "rewards",
+    "lines",
+    "times",
+    "components",
+    "unpaid",
+)
+_PER_ROW += "probabilities", "clusters", "weights"
 
 
 def keep_episodes(data: Dataset, kept: Bools) -> Dataset:
@@ -120,6 +129,7 @@ def join(data: Dataset, more: Dataset) -> Dataset:
         pairs = (first, len(data)), (second, len(more))
         return np.concatenate([np.full(n, blank) if part is None else part for part, n in pairs])
 
+    known = [part.probabilities is not None for part in (data, more) if len(part)]
     finals = np.full((data.n_episodes + more.n_episodes, len(data.schema.features)), np.nan)
     if data.final_observations is not None:
         finals[: data.n_episodes] = data.final_observations
@@ -140,7 +150,19 @@ def join(data: Dataset, more: Dataset) -> Dataset:
         times=both("times", ""),
         components=both("components"),
         unpaid=both("unpaid", False),
+        probabilities=both("probabilities", 1.0) if all(known) else None,
+        clusters=_joined_clusters(data, more),
+        weights=both("weights", 1.0),
     )
+
+
+def _joined_clusters(data: Dataset, more: Dataset) -> Ints | None:
+    """Where only one log has clusters, each episode of the other is its own."""
+    if len(data) == 0 or (data.clusters is None and more.clusters is None):
+        return more.clusters
+    ours = data.episodes if data.clusters is None else data.clusters
+    theirs = ours.max(initial=0) + 1 + more.episodes if more.clusters is None else more.clusters
+    return np.append(ours, theirs)
 
 
 def _with_components(more: Dataset, wanted: tuple[tuple[str, float], ...]) -> Dataset:

@@ -18,6 +18,7 @@ from abc_control.solvers.arrays import Bools, Floats, Ints
 
 ActionType = Literal["discrete", "continuous"]
 EpisodeId = int | str
+_EVEN = 0.999  # the effective share of the rows
 _PART = re.compile(r" \(part \d+\)$")
 
 
@@ -59,6 +60,9 @@ class Log:
             whose weighted sum is ``rewards``; None if it lists none.
         unpaid: (n_rows,) True where the reward is not known. Such a row is no case, and ``rewards``
             holds a stand-in, for the returns of the rows before it. None if there is none.
+        probabilities: (n_rows,) the known chance of each logged action; None if not given.
+        clusters: (n_rows,) equal for rows that share their luck; None if only episodes do.
+        weights: (n_rows,) how many each row stands for, by sampling and by drop-out; or None.
     """
 
     schema: Schema
@@ -74,6 +78,9 @@ class Log:
     times: NDArray[np.str_] | None
     components: Floats | None = None
     unpaid: Bools | None = None
+    probabilities: Floats | None = None
+    clusters: Ints | None = None
+    weights: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -111,6 +118,34 @@ class Log:
     def episodes_of(self, rows: Any) -> Any:
         """``episodes[rows]`` for a few rows, which need not wait for all of a large log."""
         return self.starts.searchsorted(rows, "right") - 1
+
+    def clusters_of(self, rows: Any) -> Any:
+        """For some rows, numbers that differ where their luck is independent."""
+        return self.episodes_of(rows) if self.clusters is None else self.clusters[rows]
+
+    @cached_property
+    def one_step(self) -> bool:
+        """Whether every row is a decision of its own."""
+        return len(self) == self.n_episodes and bool(self.terminal.all())
+
+    @cached_property
+    def counts(self) -> Floats:
+        """(n_rows,) how much each row counts in an estimate of effects; 0 if it is no case.
+
+        They add up to the effective number of rows. Among separate decisions, known probabilities
+        weigh the rows so that the action no longer depends on anything.
+        """
+        counts = 1.0 * self.acted if self.weights is None else self.acted * self.weights
+        if self.probabilities is not None and self.one_step and counts.any():
+            codes = np.nan_to_num(self.actions[:, 0]).clip(0).astype(int)
+            counts = counts * np.bincount(codes, counts)[codes] / self.probabilities
+        return counts * (counts.sum() / (counts @ counts or 1.0))
+
+    @cached_property
+    def weighted(self) -> bool:
+        """Whether its rows count unequally, so that learning from them as they stand misleads."""
+        given = self.weights is not None or self.probabilities is not None
+        return given and bool(self.counts.sum() < _EVEN * self.acted.sum())
 
     @cached_property
     def steps(self) -> Ints:

@@ -11,13 +11,20 @@ from abc_control.corpus.actions import ActionSpace
 from abc_control.corpus.labels import UNSEEN
 from abc_control.solvers.arrays import Floats
 
+DESIGN = "probability", "cluster", "weight", "duration", "event"
+"""The roles of the columns that say how a study was run."""
+
 
 @dataclass(frozen=True)
 class Feature:
-    """One observed column: numeric, or text stored as positions in ``labels``."""
+    """One observed column: numeric, or text stored as positions in ``labels``.
+
+    A date is stored as days since 1970. One after the ``last_day`` of the log counts as that day.
+    """
 
     name: str
     labels: tuple[str, ...] | None = None
+    last_day: float | None = None
 
     def decode(self, stored: float) -> float | str | None:
         """Return a stored number as the user wrote it, or None where it was missing."""
@@ -45,6 +52,7 @@ class Schema:
         missing, empty, lagged, max_gap: As for ``Dataset.read``; the last two as the log showed.
         recipe: As JSON, how raw events became the log, and so how later ones do.
         action_space: As JSON, that of the environment that the log came from.
+        probability, control, cluster, weight, duration, event, horizon: As for ``Dataset.read``.
     """
 
     features: tuple[Feature, ...]
@@ -66,6 +74,20 @@ class Schema:
     max_gap: float | None = None
     recipe: str | None = None
     action_space: str | None = None
+    probability: str | None = None
+    control: str | None = None
+    cluster: str | None = None
+    weight: str | None = None
+    duration: str | None = None
+    event: str | None = None
+    horizon: float | None = None
+
+    @property
+    def control_code(self) -> int | None:
+        if self.control is None:
+            return None
+        several = len(self.action.columns) > 1
+        return int(self.action.encode(self.control.split(",") if several else self.control)[0])
 
     def observation(self, stored: Floats) -> dict[str, float | str | None]:
         """One stored observation by name, as the user wrote it."""
@@ -73,10 +95,11 @@ class Schema:
 
     def read_options(self) -> dict[str, Any]:
         """The arguments with which ``Dataset.read`` takes another log of the same kind."""
-        names = "episode", "terminal", "timeout", "start", "outcome", "encoding", "independent"
+        names = "episode", "terminal", "timeout", "start", "encoding", "independent"
         columns = self.action.columns
         parts = dict(self.components[:-1] if self.outcome else self.components)
-        return {name: getattr(self, name) for name in names} | {
+        return {name: getattr(self, name) for name in (*names, *DESIGN, "control", "horizon")} | {
+            "outcome": None if self.duration else self.outcome,
             "time": [self.date, self.time] if self.date else self.time,
             "missing": self.missing,
             "empty": dict(self.empty),

@@ -1,8 +1,14 @@
-"""How sure a mean over a log's rows is."""
+"""How sure a mean over a log's rows is, and how to draw rows by their weights."""
 
 import numpy as np
 
 from abc_control.solvers.arrays import Floats, Ints
+
+
+def copies(weights: Floats, total: float, rng: np.random.Generator) -> Ints:
+    """How often to take each, for about this total: its share, rounded up or down at random."""
+    marks = np.floor(np.cumsum(weights) * total / weights.sum() + rng.random())
+    return np.diff(marks, prepend=0).astype(np.int64)
 
 
 def standard_error(values: Floats, episodes: Ints) -> Floats:

@@ -9,7 +9,9 @@ from abc_control.cli import options
 
 def register(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model file from abc-control fit")
-    parser.add_argument("log", metavar="LOG", help="held-out episodes with the same columns")
+    parser.add_argument(
+        "log", nargs="?", metavar="LOG", help="held-out episodes with the same columns"
+    )
     parser.add_argument("--html", metavar="FILE", help="write the page, and print only the verdict")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     group = parser.add_argument_group("columns or expressions; each may be repeated")

@@ -6,7 +6,18 @@ from pathlib import Path
 from abc_control.cli import options
 
 _STUDIES = (
-    *("outside", "noisy", "exact", "pendulum", "maze", "ward", "harder", "epsilon", "hull"),
+    *(
+        "outside",
+        "trials",
+        "noisy",
+        "exact",
+        "pendulum",
+        "maze",
+        "ward",
+        "harder",
+        "epsilon",
+        "hull",
+    ),
     *("ablation", "sweeps", "zone", "streaming", "congestion", "reasons"),
 )
 

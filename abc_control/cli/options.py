@@ -16,6 +16,13 @@ _ROLES = {
     "start": "marks each episode's first row",
     "outcome": "a column or expression with one value per episode, earned by its last action",
 }
+_DESIGN = {
+    "probability": "the known chance of the action that was logged",
+    "cluster": "equal for episodes that share their luck, such as one person's or one school's",
+    "weight": "sampling weights: how many each episode stands for",
+    "duration": "as the outcome, a time to an event or to the end of follow-up",
+    "event": "set if the event ended that time, and not if it was censored",
+}
 _WEIGHTED = re.compile(r"(.*[^=<>!\s])\s*=\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*", re.I)
 
 
@@ -56,6 +63,11 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--independent", action="store_true", help="every row is a decision of its own"
     )
+    group = parser.add_argument_group("trials and surveys")
+    for role, meaning in _DESIGN.items():
+        group.add_argument(f"--{role}", metavar="C", help=meaning)
+    group.add_argument("--horizon", type=float, metavar="T", help="count that time up to this")
+    group.add_argument("--control", metavar="A", help="the action that others are compared with")
     group = parser.add_argument_group("untidy logs")
     group.add_argument(
         "--missing", **many, help="codes or words for an empty cell (default: such as -9999)"
@@ -86,6 +98,7 @@ def columns(arguments: argparse.Namespace) -> dict[str, Any]:
     keys = *_ROLES, "action", "features", "ignore", "action_type", "categorical", "independent"
     options = {key: getattr(arguments, key) for key in (*keys, "encoding", "sheet", "max_steps")}
     options |= {key: getattr(arguments, key) for key in ("missing", "lagged", "max_gap")}
+    options |= {key: getattr(arguments, key) for key in (*_DESIGN, "control", "horizon")}
     options["empty"] = dict(map(_meaning, arguments.empty)) if arguments.empty else None
     if options["time"] and len(parts := names(options["time"])) == 2:
         options["time"] = parts
@@ -155,12 +168,18 @@ def add_evaluation(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--probability-of", metavar="A", help="of two actions, the one that this column is about"
     )
+    parser.add_argument(
+        "--cross-fit",
+        type=int,
+        metavar="K",
+        help="fit K times, each without the part that judges it",
+    )
     add_threshold(parser)
     parser.add_argument("--seed", type=int, default=0, help="of resampling, and of any rollouts")
 
 
 def evaluation(arguments: argparse.Namespace) -> dict[str, Any]:
-    keys = "probability", "probability_of", "epsilon", "quantile", "seed"
+    keys = "probability", "probability_of", "cross_fit", "epsilon", "quantile", "seed"
     return {key: getattr(arguments, key) for key in keys}
 
 

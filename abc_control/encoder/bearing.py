@@ -21,7 +21,7 @@ def bearing_of(encoder: Encoder, data: Dataset, effects: bool = True) -> Floats:
 
     Args:
         effects: False if the log shows none, so that the last of several responses is only noise.
-            If it also has under ten episodes a feature, it cannot show that any is beside the point.
+            With under ten episodes a feature too, it cannot show that any is beside the point.
     """
     parts, acted = parts_of(encoder), np.flatnonzero(data.acted)
     bearing = np.zeros(len(data.schema.features) + 2)

@@ -16,6 +16,7 @@ from abc_control.encoder.scaler import Scaler
 from abc_control.encoder.torch_tools import Adam
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.perceptrons import N_MEMBERS
+from abc_control.solvers.statistics import copies
 
 HIDDEN = 32
 _BATCH = 256
@@ -23,6 +24,7 @@ _LEARNING_RATE = 1e-2
 _BETWEEN_CHECKS = 40
 _PATIENCE = 6  # looks at the folds without a gain, before stopping
 _MOST_CHECKED = 3000
+_POOL = 20  # draws for each row, so that a light one still has its share
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 """Maps (n_members, n, n_outputs) outputs and (n_members, n, ...) targets to each row's loss."""
@@ -129,6 +131,7 @@ class CrossFitting:
         inputs: (n_rows, n_inputs).
         folds: (n_rows,) from 0 to ``N_MEMBERS`` - 1. At least two are in use.
         lasso: (n_inputs,) the penalty on each input's norm.
+        weights: (n_rows,) how often each row is drawn; None if equally.
     """
 
     def __init__(
@@ -139,12 +142,16 @@ class CrossFitting:
         lasso: Floats,
         device: torch.device,
         generator: torch.Generator,
+        weights: Floats | None = None,
     ) -> None:
         self.network, self._device = network.to(device), device
         self._inputs, self._lasso = self._tensor(inputs), self._tensor(lasso)
         self._rng = np.random.default_rng(int(torch.randint(2**31, (), generator=generator)))
-        self._training = [np.flatnonzero(folds != member) for member in range(N_MEMBERS)]
-        own = [np.flatnonzero(folds == member) for member in range(N_MEMBERS)]
+        pool = np.arange(len(folds))
+        if weights is not None:
+            pool = pool.repeat(copies(weights, _POOL * len(folds), self._rng))
+        self._training = [pool[folds[pool] != member] for member in range(N_MEMBERS)]
+        own = [pool[folds[pool] == member] for member in range(N_MEMBERS)]
         size = min(_MOST_CHECKED, max(map(len, own)))
         checked = [rows if len(rows) else np.arange(len(folds)) for rows in own]
         checked = [np.resize(self._rng.permutation(rows), size) for rows in checked]

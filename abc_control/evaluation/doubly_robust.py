@@ -30,6 +30,7 @@ from abc_control.solvers.arrays import Bools, Floats, Ints
 
 _N_FOLDS = 5
 _RIDGE = 1.5
+_RIDGES = _RIDGE * 6.0 ** np.arange(8)  # to choose from, where no bias can come of it
 _CHUNK, _MOST_KEPT = 4096, 8
 _MARGIN = 1.15  # the folds share training rows, so their errors are not quite independent
 _MISFIT = 0.25  # the share of Q's errors that is taken to point one way
@@ -48,6 +49,8 @@ class Gain:
         correction: The mean of what the fitted weights add.
         misfits: (n_steps,) whose sum allows for errors of Q where the weights extrapolate.
         weights, errors: (n_steps,) w and δ.
+        unit_weights, clusters: (n_units,) as in ``Steps``.
+        margin: A factor on the standard error.
         effective_size: From how much each unit's steps count, against the log's own use of them.
         unmatched: The share of steps at which the log holds nothing like the advice.
     """
@@ -58,14 +61,18 @@ class Gain:
     misfits: Floats
     weights: Floats
     errors: Floats
+    unit_weights: Floats
+    clusters: Ints
+    margin: float
     effective_size: float
     unmatched: float
 
     def __sub__(self, other: Gain) -> Gain:
         """The paired difference of two policies' gains on the same steps."""
-        linear = (a - b for a, b in zip(astuple(self)[:-2], astuple(other)[:-2], strict=True))
+        linear = (a - b for a, b in zip(astuple(self)[:-5], astuple(other)[:-5], strict=True))
         size = min(self.effective_size, other.effective_size)
-        return Gain(*linear, size, max(self.unmatched, other.unmatched))  # type: ignore[call-arg]
+        design = self.unit_weights, self.clusters, self.margin
+        return Gain(*linear, *design, size, max(self.unmatched, other.unmatched))  # type: ignore[call-arg]
 
     def estimate(self, baseline: Floats | float = 0.0) -> Estimate:
         """The gain, or with the units' own returns as the baseline, the controller's value.
@@ -73,11 +80,13 @@ class Gain:
         If a few units make up the variance, Student's t has as few degrees of freedom.
         """
         terms = self.corrected + baseline
-        mean, squares = float(terms.mean()), (terms - terms.mean()) ** 2
-        if len(terms) < 2:
+        mean = float(np.mean(self.unit_weights * terms))
+        misses = self.unit_weights * (terms - mean) / len(terms)
+        squares = np.bincount(self.clusters, misses).astype(float) ** 2
+        if len(squares) < 2:
             return Estimate(mean, None, None)
-        error = _MARGIN * np.sqrt(squares.mean() / (len(terms) - 1))
-        freedom = min(max(2 * effective_size(squares), 1), len(terms) - 1)
+        error = self.margin * np.sqrt(squares.sum() * len(squares) / (len(squares) - 1))
+        freedom = min(max(2 * effective_size(squares), 1), len(squares) - 1)
         spread = math.hypot(error, self.correction, np.abs(self.misfits).sum())
         reach = float(stdtrit(freedom, 0.975) * spread)
         return Estimate(mean, mean - reach, mean + reach)
@@ -109,20 +118,24 @@ def doubly_robust(
     """
     assert steps.log.rewards is not None
     rewards, discounts = steps.log.rewards[steps.rows], np.power(discount, steps.times, dtype=float)
+    chances = steps.chances
+    exact = chances is not None and steps.log.one_step  # the ratios alone leave no bias
+    if steps.log.one_step:  # or the ridge would make the gain depend on the rewards' level
+        rewards = rewards - steps.mean(rewards)
     members = np.ones((steps.n_units, 1), bool) if subgroups is None else subgroups
     basis = Basis(encoder, steps, discount, members[:, :0] if subgroups is None else members)
-    counts, n_gains = (
-        discounts[:, None] * (members / members.mean(0))[steps.units],
-        members.shape[1],
-    )
+    sampled, shares = steps.weights[steps.units], members / np.average(members, 0, steps.weights)
+    counts, n_gains = discounts[:, None] * shares[steps.units], members.shape[1]
     if contrasts:
-        counts = np.hstack([counts, contrasts.groups * steps.n_units / contrasts.groups.sum(0)])
+        counts = np.hstack(
+            [counts, contrasts.groups * steps.n_units / (sampled @ contrasts.groups)]
+        )
     excess = np.zeros(counts.shape)  # with logged probabilities, the weights start from the ratios
-    if steps.probabilities is not None:
+    if chances is not None:
         followed, ones = steps.advice[:, 0] == steps.taken[:, 0], np.ones(len(rewards))
-        ratios = np.divide(followed, steps.probabilities, ones, where=steps.acted)
+        ratios = np.divide(followed, chances, ones, where=steps.acted)
         excess[:, :n_gains] = counts[:, :n_gains] * (ratios[:, None] - 1)
-    folds, goes_on = steps.units % _N_FOLDS, np.append(steps.times[1:] > 0, False)
+    folds, goes_on = steps.clusters[steps.units] % _N_FOLDS, np.append(steps.times[1:] > 0, False)
 
     def chunks() -> Iterator[tuple[Ints, Floats, list[Floats], Floats]]:
         """Steps; their features; the advice's less each rival's; theirs less γ × the next."""
@@ -140,18 +153,14 @@ def doubly_robust(
     systems, sides = np.zeros((_N_FOLDS, width, width)), np.zeros((_N_FOLDS, 1 + n_asked, width))
     for at, taken, shifts, difference in kept or chunks():
         for fold in range(_N_FOLDS):
-            mine = folds[at] == fold
-            systems[fold] += taken[mine].T @ difference[mine]
+            inside = folds[at] == fold
+            mine = inside * sampled[at]
+            systems[fold] += (mine[inside, None] * taken[inside]).T @ difference[inside]
             sides[fold, 0] += (mine * rewards[at]) @ taken
             sides[fold, 1:] -= (mine * excess[at].T) @ difference
             sides[fold, 1:] += [(mine * counts[at, k]) @ shift for k, shift in enumerate(shifts)]
 
-    q, w = np.zeros((width, _N_FOLDS)), np.zeros((n_asked, width, _N_FOLDS))
-    for fold in range(_N_FOLDS):
-        system = lu_factor(systems.sum(axis=0) - systems[fold] + _RIDGE * np.eye(width))
-        others = sides.sum(axis=0) - sides[fold]
-        q[:, fold] = lu_solve(system, others[0])
-        w[..., fold] = lu_solve(system, others[1:].T, trans=1).T
+    q, *w = (_solved_by_validation if exact else _solved)(systems, sides)
 
     errors, (direct, fitted) = np.zeros(len(rewards)), np.zeros((2, *counts.shape))
     for at, taken, shifts, difference in kept or chunks():
@@ -168,17 +177,39 @@ def doubly_robust(
         weights = counts[:, k] + excess[:, k] + fitted[:, k]
         terms = steps.per_unit(direct[:, k] + (excess[:, k] + fitted[:, k]) * errors)
         if k < n_gains:
-            shares, misfits = members[:, k] / members[:, k].mean(), weights.clip(max=0)
-            uses = steps.per_unit(np.abs(weights)) / steps.per_unit(discounts)
-            trust = effective_size(uses[members[:, k]]), unmatched[k]
+            sizes, misfits = shares[:, k], sampled * weights.clip(max=0)
+            uses = steps.weights * steps.per_unit(np.abs(weights)) / steps.per_unit(discounts)
+            uses = np.bincount(steps.clusters, uses * members[:, k]).astype(float)
+            trust = effective_size(uses), unmatched[k]
         else:  # the other action's weights are rightly negative
-            shares, misfits = steps.per_unit(counts[:, k]), np.zeros(len(rewards))
-        terms -= terms.mean() * (shares - 1)  # how many fall in a group is no error of its mean
-        correction = float(fitted[:, k] @ errors) / steps.n_units
+            sizes, misfits = steps.per_unit(counts[:, k]), np.zeros(len(rewards))
+        terms -= steps.mean(terms) * (sizes - 1)  # how many fall in a group is no error of its mean
+        correction = float(sampled * fitted[:, k] @ errors) / steps.n_units
         misfits *= _MISFIT * lasting / steps.n_units
         parts = steps.per_unit(direct[:, k]), terms, correction, misfits, weights, errors
-        gains.append(Gain(*parts, *trust))
+        gains.append(Gain(*parts, steps.weights, steps.clusters, 1 if exact else _MARGIN, *trust))
     return gains
+
+
+def _solved(systems: Floats, sides: Floats) -> Floats:
+    """(1 + n_asked, width, n_folds) the coefficients of Q and of each w, from the other folds."""
+    found, ridge = [], _RIDGE * np.eye(systems.shape[1])
+    for system, others in zip(systems.sum(0) - systems, sides.sum(0) - sides, strict=True):
+        factors = lu_factor(system + ridge)
+        found.append([lu_solve(factors, others[0]), *lu_solve(factors, others[1:].T, trans=1).T])
+    return np.transpose(found, (1, 2, 0))
+
+
+def _solved_by_validation(systems: Floats, sides: Floats) -> Floats:
+    """Likewise for single steps, each with the ridge whose held-out squared error is least."""
+    found, losses = [], []
+    for own, side in zip(systems, sides, strict=True):
+        sizes, axes = np.linalg.eigh(systems.sum(0) - own)
+        each = (sides.sum(0) - side) @ axes / (sizes + _RIDGES[:, None, None]) @ axes.T
+        found.append(each)
+        losses.append(np.vecdot(each, each @ own - 2 * side))
+    best = np.sum(losses, axis=0).argmin(axis=0)
+    return np.transpose(found, (1, 2, 3, 0))[best, np.arange(len(best))]
 
 
 def _unmatched(basis: Basis, members: Bools) -> list[float]:

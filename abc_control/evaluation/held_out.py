@@ -21,7 +21,7 @@ from abc_control.evaluation.copies import copied_rows
 from abc_control.evaluation.logged import logged_probabilities
 from abc_control.evaluation.steps import LONG, Steps
 from abc_control.method.model import Model
-from abc_control.solvers.arrays import Ints
+from abc_control.solvers.arrays import Floats, Ints
 
 
 def held_out_steps(
@@ -41,13 +41,26 @@ def held_out_steps(
         raise InputError(
             "the model has no rewards, so there is no value for probabilities to weigh."
         )
-    logs = [replace(log, rewards=first.rewards, unpaid=first.unpaid) for log in logs]
+    shared: dict[str, Any] = {
+        n: getattr(first, n) for n in ("rewards", "unpaid", "weights", "clusters")
+    }
+    logs = [replace(log, **shared) for log in logs]
     cited, usable, notes = zip(*map(_separated, models, logs), strict=True)
     rows = reduce(np.intersect1d, usable)
     if len(rows) == 0:
         raise InputError("each episode of this log trained one of the models. Give fresh ones.")
     if first.schema.action.unseen(first.actions[rows[first.acted[rows]]]).all():
         raise InputError("none of the log's actions is one that the model has seen.")
+    steps, remarks = steps_at(logs, rows, probabilities, remarks)
+    steps = [replace(one, lottery=bool(models[0].lottery)) for one in steps]
+    return map(_without, models, cited), steps, list(dict.fromkeys(chain(*notes, remarks)))
+
+
+def steps_at(
+    logs: Sequence[Dataset], rows: Ints, probabilities: Floats | None, remarks: list[str]
+) -> tuple[list[Steps], list[str]]:
+    """The same rows of one log in several models' terms, and the remarks with any on blocks."""
+    first = logs[0]
     used = np.isin(np.arange(first.n_episodes), first.episodes[rows])
     places = np.searchsorted(np.flatnonzero(used[first.episodes]), rows)
     known = None if probabilities is None else probabilities[rows]
@@ -58,7 +71,7 @@ def held_out_steps(
             f"The episodes are few, so they were cut into {steps[0].n_units:,} blocks of about "
             f"{steps[0].block:,} steps. A return is that of one block, from where the log had led.",
         )
-    return map(_without, models, cited), steps, list(dict.fromkeys(chain(*notes, remarks)))
+    return steps, remarks
 
 
 def _separated(model: Model, log: Dataset) -> tuple[Ints, Ints, list[str]]:
@@ -86,7 +99,10 @@ def _separated(model: Model, log: Dataset) -> tuple[Ints, Ints, list[str]]:
     if begun := int(known[~seen].sum()):
         notes.append(f"Left out: {counted(begun, 'row')} up to the last that trained the model.")
     if idle.any():
-        notes.append(f"Left out: {counted(int(idle.sum()), 'episode')} without any action.")
+        unknown = log.unpaid is not None and np.logical_or.reduceat(log.unpaid, firsts)[idle].any()
+        lacking = "without a known outcome" if unknown else "without any action"
+        lacking += ", for which like ones stand in" * bool(unknown and log.weights is not None)
+        notes.append(f"Left out: {counted(int(idle.sum()), 'episode')} {lacking}.")
     if len(returned := np.unique(own[kept & (own >= 0)])):
         notes.append(
             f"Taken out of the model for this evaluation: {counted(len(returned), 'episode')} "

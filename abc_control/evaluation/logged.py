@@ -17,10 +17,9 @@ from abc_control.corpus.readers.cells.numeric import read_numbers
 from abc_control.corpus.readers.cells.table import Table
 from abc_control.corpus.readers.formats.sources import Source
 from abc_control.corpus.readers.like import read_further
+from abc_control.corpus.readers.roles.design import could_be_probabilities
 from abc_control.corpus.readers.roles.features import cells_of
 from abc_control.solvers.arrays import Floats, Ints
-
-_MOST_DEVIATIONS = 4.0
 
 
 def logged_probabilities(
@@ -35,6 +34,8 @@ def logged_probabilities(
     labels = log.schema.action.labels
     if given is None and action is not None:
         raise InputError("name the column that holds that action's probability too.")
+    if given is None and log.probabilities is not None:
+        return log.probabilities, []
     if given is None:
         return _by_convention(source, log) if labels else (None, [])
     if labels is None:
@@ -53,7 +54,7 @@ def logged_probabilities(
             f"{'empty' if np.isnan(taken[bad[0]]) else f'{taken[bad[0]]:g}'}. "
             "It must be above 0 and at most 1."
         )
-    if _plausible(log, taken):
+    if could_be_probabilities(log, taken):
         return taken, []
     hint = " If they are always those of one action, name it." * (len(labels) == 2 and code is None)
     return taken, [f"The logged probabilities do not fit how often each action was taken.{hint}"]
@@ -90,7 +91,9 @@ def _by_convention(source: Dataset | Source, log: Dataset) -> tuple[Floats | Non
     column = table.find(names[0], "the probability")
     cells, meanings = cells_of(column)[order], [None, 0, 1] if len(labels) == 2 else [None]
     readings = {} if cells.dtype == object else {c: _of_taken(log, cells, c) for c in meanings}
-    fitting = [(code, taken) for code, taken in readings.items() if _plausible(log, taken)]
+    fitting = [
+        (code, taken) for code, taken in readings.items() if could_be_probabilities(log, taken)
+    ]
     title = f"The column {quoted(column.name)}"
     if (
         len(names) > 1
@@ -113,21 +116,3 @@ def _again(source: Source, log: Dataset, names: Sequence[str]) -> tuple[Table, I
 
 def _of_taken(log: Dataset, numbers: Floats, code: int | None) -> Floats:
     return numbers if code is None else np.where(log.actions[:, 0] == code, numbers, 1 - numbers)
-
-
-def _plausible(log: Dataset, taken: Floats) -> bool:
-    """With true probabilities, (1 if an action was taken, else 0) / probability averages 1.
-
-    Among many actions, some are often impossible, and then it may average less.
-    """
-    taken, actions = taken[log.acted], log.actions[log.acted, 0]
-    if not np.all((taken > 0) & (taken <= 1)):
-        return False
-    open_to_all = log.schema.action.n_labels == 2
-    n = int(np.sum(taken < 1)) if open_to_all else len(taken)
-    for code in np.unique(actions):
-        odds = 1 / taken[(actions == code) & ((taken < 1) | (not open_to_all))]
-        excess = (odds.sum() - n) / np.sqrt(max(odds @ (odds - 1), 1.0))
-        if excess > _MOST_DEVIATIONS or (open_to_all and excess < -_MOST_DEVIATIONS):
-            return False
-    return True

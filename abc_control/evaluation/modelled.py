@@ -11,7 +11,7 @@ import numpy as np
 
 from abc_control.common.progress import Progress
 from abc_control.corpus.editing import keep_episodes
-from abc_control.evaluation.bootstrap import estimates, mean
+from abc_control.evaluation.bootstrap import estimates, ratio
 from abc_control.evaluation.steps import LEAST_EPISODES, Steps
 from abc_control.method.estimate import Estimate
 from abc_control.method.model import Model
@@ -52,7 +52,11 @@ def modelled_gain(
     replay = Replay(world, log, folds_of(log, np.random.default_rng(seed)), model.search.look_back)
     runs = trials.Trials(replay, firsts, lengths[some], model.search.config.discount)
     gains = runs.returns(trials.decisions_of(model, None, threshold)) - runs.logged(log.rewards)
-    return estimates({"gain": mean(gains)}, len(gains), seed).get("gain")
+    clusters, weights = np.unique(steps.clusters[some], return_inverse=True)[1], steps.weights[some]
+    totals, sizes = (
+        np.bincount(clusters, part).astype(float) for part in (weights * gains, weights)
+    )
+    return estimates({"gain": ratio(totals, sizes)}, len(sizes), seed).get("gain")
 
 
 def _world_of(model: Model, progress: Progress) -> "World | None":

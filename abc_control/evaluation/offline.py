@@ -8,56 +8,33 @@ from typing import Any
 
 import numpy as np
 
-from abc_control.common.progress import Progress
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.readers.formats.sources import Source
-from abc_control.evaluation.bootstrap import estimates, mean, ratio
+from abc_control.evaluation.arms import arms_of, beside_the_best
+from abc_control.evaluation.bootstrap import Statistic, estimates, ratio
 from abc_control.evaluation.doubly_robust import Gain, doubly_robust
 from abc_control.evaluation.drift import doubt_on_drift
-from abc_control.evaluation.held_out import held_out_steps
+from abc_control.evaluation.judged import Judged, Terms, to_judge
 from abc_control.evaluation.modelled import modelled_gain
 from abc_control.evaluation.results import Evaluation
 from abc_control.evaluation.steps import Steps
-from abc_control.evaluation.verdict import doubt_on_overlap, verdict
-from abc_control.method.batch import advise_in
-from abc_control.method.choosing import threshold
+from abc_control.evaluation.verdict import doubt_on_dropout, doubt_on_overlap, verdict
 from abc_control.method.estimate import Estimate
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Bools, Floats
 
 
-def evaluate_log(
-    model: Model,
-    source: Dataset | Source,
-    *,
-    probability: Any = None,
-    probability_of: Any = None,
-    epsilon: float | None = None,
-    quantile: float | None = None,
-    seed: int = 0,
-    progress: Progress = None,
-) -> Evaluation:
+def evaluate_log(model: Model, source: Dataset | Source | None, terms: Terms) -> Evaluation:
     """See ``Controller.evaluate``."""
-    threshold(model, epsilon, quantile)  # refuse a bad one before the work
-    [model], [steps], notes = held_out_steps([model], source, probability, probability_of)
-    advice = advise_in(model, steps.log, steps.rows, epsilon, quantile, progress)
-    steps, search, gain, modelled = steps.following(advice.actions), model.search, None, None
+    judged, gain = to_judge(model, source, terms)[1](), None
     if model.objective.rewarded:
-        [gain] = doubly_robust(search.encoder, steps, search.config.discount)
-        modelled = modelled_gain(model, steps, (epsilon, quantile), seed, progress)
-    return evaluation_of(model, steps, advice.supported, gain, modelled, notes, seed)
+        [gain] = doubly_robust(judged.encoder, judged.steps, model.search.config.discount)
+    return evaluation_of(judged, gain, terms)
 
 
-def evaluation_of(
-    model: Model,
-    steps: Steps,
-    supported: Bools,
-    gain: Gain | None,
-    modelled: Estimate | None,
-    notes: list[str],
-    seed: int,
-) -> Evaluation:
-    log, rows, acted, corpus = steps.log, steps.rows, steps.acted, model.search.data
+def evaluation_of(judged: Judged, gain: Gain | None, terms: Terms) -> Evaluation:
+    steps, notes, seed, supported = judged.steps, judged.notes, terms.seed, judged.advice.supported
+    log, rows, acted, corpus = steps.log, steps.rows, steps.acted, judged.model.search.data
     agree = partial(corpus.schema.action.agree, corpus.actions)
     agrees, repeats = agree(steps.advice, steps.taken), agree(steps.taken, log.actions[rows - 1])
     has_before = acted & log.acted[rows - 1] & (log.steps[rows] > 0)
@@ -72,33 +49,48 @@ def evaluation_of(
     if rule := corpus.schema.action.describe_agreement(corpus.actions):
         notes = [*notes, f"Actions agree if they are {rule}."]
     result = Evaluation(steps.n_episodes, int(acted.sum()), **found, notes=tuple(notes))
-    return result if gain is None else _with_values(result, model, steps, gain, modelled, seed)
+    return result if gain is None else _with_values(result, judged, gain, terms)
 
 
 def shares(steps: Steps, seed: int, **asked: tuple[Bools, Bools]) -> dict[str, Estimate]:
     """For each name, how often its first flags hold among the steps with its second."""
     statistics = {
-        name: ratio(steps.per_unit(hits & among), steps.per_unit(among))
+        name: _mean(steps, steps.per_unit(hits & among), steps.per_unit(among))
         for name, (hits, among) in asked.items()
     }
-    return estimates(statistics, steps.n_units, seed)
+    return estimates(statistics, int(steps.clusters.max()) + 1, seed)
 
 
-def _with_values(
-    result: Evaluation, model: Model, steps: Steps, gain: Gain, modelled: Estimate | None, seed: int
-) -> Evaluation:
+def _mean(steps: Steps, totals: Floats, sizes: Floats) -> Statistic:
+    """Of figures for each unit, by weight, over resampled clusters."""
+    sums = (np.bincount(steps.clusters, steps.weights * part) for part in (totals, sizes))
+    return ratio(*(part.astype(float) for part in sums))
+
+
+def _with_values(result: Evaluation, judged: Judged, gain: Gain, terms: Terms) -> Evaluation:
     """Add the estimates of value, and the verdict."""
+    model, steps, modelled = judged.model, judged.steps, None
     log, rows, probabilities = steps.log, steps.rows, steps.probabilities
+    if terms.cross_fit is None:
+        limits = terms.epsilon, terms.quantile
+        modelled = modelled_gain(model, steps, limits, terms.seed, terms.progress)
     returns = steps.returns(model.search.config.discount)
-    logged = estimates({"log": mean(returns)}, steps.n_units, seed)["log"]
+    logged = estimates(
+        {"log": _mean(steps, returns, np.ones(len(returns)))},
+        int(steps.clusters.max()) + 1,
+        terms.seed,
+    )["log"]
     possible = _possible(model, steps)
     value, advantage = gain.estimate(returns), gain.estimate()
-    values = {"dr": value, "fqe": _beside(value, gain.direct.mean() + logged.value)}
-    gains = {"dr": advantage, "fqe": _beside(advantage, gain.direct.mean())}
+    values = {"dr": value, "fqe": _beside(value, steps.mean(gain.direct) + logged.value)}
+    gains = {"dr": advantage, "fqe": _beside(advantage, steps.mean(gain.direct))}
     if modelled is not None:
         values["model"], gains["model"] = _moved(modelled, logged.value), modelled
     gains = {name: possible_gain(model, steps, one) for name, one in gains.items()}
-    thin, drift = doubt_on_overlap(gain), doubt_on_drift(model, log, rows)
+    thin = doubt_on_overlap(gain) or doubt_on_dropout(steps)
+    drift = None if terms.cross_fit else doubt_on_drift(model, log, rows)
+    arms = arms_of(judged, gain)
+    arms = arms._replace(actions={k: _within(v, possible) for k, v in arms.actions.items()})
     word, reason = verdict(gains["dr"], gains.get("model"), thin, drift, steps.times.max() + 1)
 
     notes = list(result.notes)
@@ -121,14 +113,15 @@ def _with_values(
         doubts=dict.fromkeys(("dr", "fqe"), doubt) if doubt else {},
         probabilities="estimated" if probabilities is None else "logged",
         verdict=word,
-        reason=reason,
+        reason=reason + beside_the_best(arms) * (word == "better"),
+        **arms._asdict(),
         notes=tuple(notes),
     )
 
 
 def possible_gain(model: Model, steps: Steps, gain: Estimate) -> Estimate:
     return _within(
-        gain, _possible(model, steps) - steps.returns(model.search.config.discount).mean()
+        gain, _possible(model, steps) - steps.mean(steps.returns(model.search.config.discount))
     )
 
 

@@ -34,6 +34,12 @@ class Evaluation:
         verdict: How the controller compares with the log. None without rewards, or without a log.
         reason: The verdict in a sentence or two.
         notes: What was assumed or left out.
+        actions: The value of giving everyone each discrete action, by its name. It is given for
+            separate decisions, for lotteries, and where a control is named.
+        control: The name of that control.
+        best_action: The one of ``actions`` with the highest value in these episodes.
+        over_control: The controller's gain over giving everyone the control.
+        over_best: Its gain over giving everyone the best action.
     """
 
     n_episodes: int
@@ -52,6 +58,18 @@ class Evaluation:
     verdict: Verdict | None = None
     reason: str = ""
     notes: tuple[str, ...] = ()
+    actions: dict[str, Estimate] = field(default_factory=dict)
+    control: str | None = None
+    best_action: str | None = None
+    over_control: Estimate | None = None
+    over_best: Estimate | None = None
+
+    def _rivals(self) -> dict[str, Estimate]:
+        pairs = (
+            ("the control", self.control, self.over_control),
+            ("the best action", self.best_action, self.over_best),
+        )
+        return {f"over {role}, {name}": gain for role, name, gain in pairs if gain}
 
     def to_dict(self) -> dict[str, Any]:
         """The same under the same names, as plain JSON types."""
@@ -85,8 +103,10 @@ class Evaluation:
             [
                 ["Discounted return of the log", written(self.logged_value)],
                 ["  of the controller (doubly robust)", written(self.values["dr"])],
+                *([f"  of {name} for everyone", written(v)] for name, v in self.actions.items()),
                 ["Gain", written(self.gains["dr"]) + " (in doubt)" * bool(self.doubts)],
                 *(modelled if "model" in self.gains else ()),
+                *([f"  {name}", written(gain)] for name, gain in self._rivals().items()),
                 ["Effective episodes", size],
             ]
         )

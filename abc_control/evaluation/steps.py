@@ -12,6 +12,7 @@ from abc_control.solvers.arrays import Bools, Floats, Ints
 
 LEAST_EPISODES = 30  # effective ones; with fewer, an interval is too narrow
 LEAST_DESCRIBED = 5
+_ALL = slice(None)
 _SHORTEST_BLOCK, _N_BLOCKS = 20, 100
 LONG = LEAST_EPISODES * _SHORTEST_BLOCK
 """With this many rows, even one episode can be judged."""
@@ -29,6 +30,7 @@ class Steps:
         advice: (n_steps, width) the stored action of the policy that is judged. NaN where the log
             has none.
         probabilities: (n_steps,) those of the logged actions, if the log has them.
+        lottery: Whether the model found that practice follows nothing in the history.
     """
 
     log: Dataset
@@ -37,6 +39,7 @@ class Steps:
     block: int | None
     advice: Floats
     probabilities: Floats | None
+    lottery: bool = False
 
     @classmethod
     def of(cls, log: Dataset, rows: Ints, probabilities: Floats | None) -> Steps:
@@ -53,7 +56,16 @@ class Steps:
         at = kept[self.units]
         known = None if self.probabilities is None else self.probabilities[at]
         units = (kept.cumsum() - 1)[self.units[at]]
-        return Steps(self.log, self.rows[at], units, self.block, self.advice[at], known)
+        rows, advice = self.rows[at], self.advice[at]
+        return replace(self, rows=rows, units=units, advice=advice, probabilities=known)
+
+    @property
+    def chances(self) -> Floats | None:
+        """The probabilities, or else in a lottery of separate decisions each action's share."""
+        if self.probabilities is not None or not (self.lottery and self.log.one_step):
+            return self.probabilities
+        codes = np.unique(self.taken[:, 0], return_inverse=True)[1]
+        return (np.bincount(codes, self.weights) / self.n_units)[codes]
 
     @cached_property
     def taken(self) -> Floats:
@@ -66,6 +78,28 @@ class Steps:
     @property
     def n_units(self) -> int:
         return int(self.units[-1]) + 1
+
+    @cached_property
+    def weights(self) -> Floats:
+        """(n_units,) how many each stands for, with a mean of 1."""
+        if self.log.weights is None:
+            return np.ones(self.n_units)
+        weights = self.log.weights[self.rows[self.times == 0]]
+        return weights / weights.mean()
+
+    @cached_property
+    def clusters(self) -> Ints:
+        """(n_units,) from 0, equal for units that share their luck."""
+        if self.log.clusters is None:
+            return np.arange(self.n_units)
+        return np.unique(self.log.clusters[self.rows[self.times == 0]], return_inverse=True)[1]
+
+    def mean(self, per_unit: Floats, among: Bools | slice = _ALL) -> float:
+        return float(np.average(per_unit[among], weights=self.weights[among]))
+
+    def share(self, flags: Bools, among: Bools) -> float:
+        """Of some steps, those that are flagged."""
+        return float(np.average(flags[among], weights=self.weights[self.units[among]]))
 
     @cached_property
     def n_episodes(self) -> int:

@@ -186,7 +186,7 @@ def shares_at(
     chunks = [rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK)]
     shared = model, n_candidates, None if data is model.search.data else data, thresholds
     found = np.concatenate(list(spread(client, _decided, shared, chunks)))
-    means, errors = found.mean(axis=0), standard_error(found, data.episodes[rows])
+    means, errors = found.mean(axis=0), standard_error(found, data.clusters_of(rows))
     return [
         SweepPoint(
             *threshold, model.search.data.schema.action.n_labels or n_candidates,

@@ -1,9 +1,12 @@
 """Say whether the estimate can be relied on, and what it shows."""
 
+import numpy as np
+
 from abc_control.common.text import show
+from abc_control.corpus.dropout import leaving_hazards
 from abc_control.evaluation.doubly_robust import Gain
 from abc_control.evaluation.results import Verdict
-from abc_control.evaluation.steps import LEAST_EPISODES
+from abc_control.evaluation.steps import LEAST_EPISODES, Steps
 from abc_control.method.estimate import Estimate
 
 _MOST_UNMATCHED = 0.25
@@ -13,11 +16,26 @@ CANNOT_TELL = "The data cannot tell whether the controller is better or worse th
 
 def doubt_on_overlap(gain: Gain) -> str | None:
     if gain.effective_size < LEAST_EPISODES:
-        size = f"{gain.effective_size:.1f} effective episodes"
+        units = "episodes" if gain.clusters.max() + 1 == len(gain.clusters) else "clusters"
+        size = f"{gain.effective_size:.1f} effective {units}"
         return f"the estimate rests on {size}, and needs {LEAST_EPISODES}"
     if gain.unmatched > _MOST_UNMATCHED:
         return f"these episodes hold nothing like {gain.unmatched:.0%} of the controller's steps"
     return None
+
+
+def doubt_on_dropout(steps: Steps) -> str | None:
+    """Returns stop where a record does, which flatters whatever makes the unlucky leave."""
+    log = steps.log
+    lengths = np.diff(log.starts)
+    left = ~log.terminal & ~log.continued & (lengths < lengths.max())
+    if steps.block or left.sum() < LEAST_EPISODES or leaving_hazards(log, left) is None:
+        return None
+    return (
+        "records stop early in a way that depends on their readings, so their returns are not "
+        "comparable (if those are real ends, give the terminal flag; if people dropped out, give "
+        "their final result as the outcome)"
+    )
 
 
 def reliable(gain: Gain) -> Estimate | None:

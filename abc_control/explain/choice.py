@@ -2,7 +2,8 @@
 
 from abc_control.common.text import show, show_action
 from abc_control.config import HOLD
-from abc_control.explain.figures import show_return
+from abc_control.explain.effects import describe_staying
+from abc_control.explain.figures import with_interval
 from abc_control.explain.support import why_unsupported
 from abc_control.method.estimate import Estimate
 from abc_control.method.model import Model
@@ -34,40 +35,46 @@ def describe_choice(decision: Recommendation) -> str | None:
     return " ".join(filter(None, sentences)) or None
 
 
-def why_it_stays(model: Model) -> str:
-    """Begin a sentence on a model that never departs from usual practice."""
-    if model.sees_no_effect:
-        return "The log cannot tell whether any action has an effect"
-    return "No controller surely beat usual practice in the fit's trials"
-
-
 def _against_usual(decision: Recommendation) -> str | None:
     model = decision._model
     if not model.defers:
         return None
     usual, options = show_action(decision.usual_action), decision._batch.usual
     assert options is not None
+    if decision.candidates[0]._usual and model.stays:
+        return describe_staying(model)
+    if not model.has_usual:
+        return _against_lottery(decision)
+    practice = "The control" if model.lottery else "Usual practice"
     if decision.candidates[0]._usual:
-        if model.stays:
-            return f"{why_it_stays(model)}, so this follows usual practice."
         within = ", as far as the limits allow" * bool(decision.limited)
-        return f"This is usual practice{within}. {_against_alternative(decision)}".strip()
+        return f"This is {practice.lower()}{within}. {_against_alternative(decision)}".strip()
     gain = decision.advantage
     if not decision._batch.proposal.allowed[options[0]]:
-        rest = f"Usual practice is {usual}, which is forbidden. This is the best of the rest"
+        rest = f"{practice} is {usual}, which is forbidden. This is the best of the rest"
         if gain is None or model.sees_no_effect:
             return f"{rest}."
         return f"{rest}, and {_standing(model, gain)}."
     if gain is None:
-        return f"Usual practice is {usual}, but no case that may be cited took it."
+        return f"{practice} is {usual}, but no case that may be cited took it."
     sure = "a clear advantage" if decision.clear else "which is not clear"
     fared = "Replayed in a model of the system, similar cases do"
     if not model.simulates:
         fared = "By the model's estimate, similar cases do"
     return (
-        f"Usual practice is {usual}. {fared} better with "
+        f"{practice} is {usual}. {fared} better with "
         f"{show_action(decision.action)} by {with_interval(model, gain)}, {sure}."
     )
+
+
+def _against_lottery(decision: Recommendation) -> str:
+    opening, gain = "Practice was a lottery, so there is no usual action.", decision.advantage
+    if gain is None or gain.low is None or decision._model.sees_no_effect:
+        return opening
+    standing = _standing(decision._model, gain)
+    if gain.low > 0:
+        standing = f"is clearly better, by an estimated {with_interval(decision._model, gain)}"
+    return f"{opening} Beside the log's own mixture, {show_action(decision.action)} {standing}."
 
 
 def _against_alternative(decision: Recommendation) -> str:
@@ -91,13 +98,6 @@ def _standing(model: Model, gain: Estimate) -> str:
         return f"is clearly worse, by an estimated {loss}"
     word = "is better on average, before penalties" if gain.low > 0 else "is too close to call"
     return f"{word}: its estimated advantage is {with_interval(model, gain)}"
-
-
-def with_interval(model: Model, estimate: Estimate) -> str:
-    value, low, high = (
-        show_return(model, part, 2) for part in (estimate.value, estimate.low, estimate.high)
-    )
-    return f"{value} (95% interval {low} to {high})"
 
 
 def describe_value(model: Model) -> str:
@@ -153,5 +153,4 @@ def expected_of(decision: Recommendation) -> float | None:
 
 
 def is_one_step(model: Model) -> bool:
-    data = model.search.data
-    return len(data) == data.n_episodes and bool(data.terminal.all())
+    return model.search.data.one_step

@@ -5,8 +5,8 @@ from typing import Any
 
 from abc_control.common.text import show, show_action, without_noise
 from abc_control.corpus.labels import label_key
-from abc_control.explain.choice import why_it_stays, with_interval
-from abc_control.explain.figures import show_residual, show_return
+from abc_control.explain.effects import why_it_stays
+from abc_control.explain.figures import show_residual, show_return, with_interval
 from abc_control.explain.support import status_of, why_unsupported
 from abc_control.method.deciding import weigh_another, would_win
 from abc_control.method.results import Candidate, Recommendation
@@ -74,7 +74,7 @@ def why_lost(decision: Recommendation, loser: Candidate) -> str:
         return "no case outside this episode took it"
     model = decision._model
     if winner._usual and model.stays:
-        why = f"{why_it_stays(model).lower()}, which leaves no reason to depart from usual practice"
+        why = f"{why_it_stays(model).lower()}, which leaves no reason to prefer it"
         return (
             why
             if loser.supported
@@ -89,8 +89,9 @@ def why_lost(decision: Recommendation, loser: Candidate) -> str:
         return f"it is unsupported{though}: {why_unsupported(decision, loser)}"
     ahead = loser.score > winner.score or (winner._usual and loser.score == winner.score)
     if ahead and loser.supported and loser.advantage is not None:
+        rival = "usual practice" if model.has_usual else "the best action on average"
         return (
-            "it does not beat usual practice surely enough: its advantage is "
+            f"it does not beat {rival} surely enough: its advantage is "
             f"{with_interval(model, loser.advantage)}"
         )
     if not (winner.supported or winner._usual) or winner.value is None or loser.value is None:

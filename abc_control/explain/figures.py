@@ -13,6 +13,7 @@ import numpy as np
 from abc_control.common.text import show, show_action, without_noise
 from abc_control.corpus.actions import ActionSpace
 from abc_control.corpus.cases import TOLERANCE
+from abc_control.method.estimate import Estimate
 from abc_control.method.model import Model
 from abc_control.method.results import Recommendation
 from abc_control.method.rows import Range
@@ -86,3 +87,10 @@ def show_epsilon(decision: Recommendation, *others: float) -> str:
 def show_residual(decision: Recommendation, residual: float, least: int = _LEAST_DIGITS) -> str:
     digits = max(printed_epsilon(decision, residual)[1], least)
     return show(rounded_up(residual, digits), digits)
+
+
+def with_interval(model: Model, estimate: Estimate) -> str:
+    value, low, high = (
+        show_return(model, part, 2) for part in (estimate.value, estimate.low, estimate.high)
+    )
+    return f"{value} (95% interval {low} to {high})"

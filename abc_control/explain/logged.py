@@ -2,8 +2,8 @@
 
 from abc_control.common.messages import counted
 from abc_control.common.text import show, show_action
-from abc_control.explain.choice import is_one_step, with_interval
-from abc_control.explain.figures import show_return
+from abc_control.explain.choice import is_one_step
+from abc_control.explain.figures import show_return, with_interval
 from abc_control.method.neighbours import Group
 from abc_control.method.results import Recommendation
 

@@ -24,8 +24,9 @@ def show_ranges(case: Case) -> dict[str, str]:
 
 def show_advantage(candidate: Candidate, model: Model) -> str:
     gain = candidate.advantage
-    if gain is None or gain.high is None or candidate._usual:
-        return "usual" if candidate._usual else "-"
+    usual = candidate._usual and model.has_usual
+    if gain is None or gain.high is None or usual:
+        return "-" if not usual else "control" if model.lottery else "usual"
     if model.sees_no_effect:
         return "cannot tell"
     return f"{show_return(model, gain.value, 2)} ± {show_return(model, gain.high - gain.value, 2)}"
@@ -43,8 +44,24 @@ def describe_log(data: Dataset) -> str:
             f"Features  {show_list([feature.name for feature in schema.features]) or 'none'}",
             f"Action    {show_list(schema.action.columns)}: {kind}",
             f"Reward    {show(schema.reward) if schema.reward else 'none, so the log is imitated'}",
+            *_design(data),
         ]
     )
+
+
+def _design(data: Dataset) -> list[str]:
+    schema, facts = data.schema, []
+    if data.clusters is not None:
+        facts.append(counted(len(np.unique(data.clusters)), "cluster"))
+    facts += [
+        f"{role} {show(name)}"
+        for role in ("control", "probability", "weight")
+        if (name := getattr(schema, role))
+    ]
+    if data.weights is not None and (lost := np.sum(data.weights[data.starts[:-1]] == 0)):
+        what = "censored before the horizon" if schema.duration else "without an outcome"
+        facts.append(f"{counted(int(lost), 'episode')} {what}, for which like ones stand in")
+    return [f"Design    {'; '.join(facts)}"] if facts else []
 
 
 def describe_model(model: Model) -> str:
@@ -80,10 +97,15 @@ def describe_decision(decision: Recommendation, episode: EpisodeId, step: int) -
         facts.append(f"its cases are unlike in {show_list(decision.unlike)}")
     if decision._ranking.fell_back[0]:
         facts.append(f"fallback {decision.fallback}")
+    elif not decision._model.has_usual:
+        gain = show_advantage(decision.candidates[0], decision._model)
+        facts.append(f"practice was a lottery; advantage over it {gain}")
     elif decision._model.defers and decision.candidates[0]._usual:
         model = decision._model
         why = "the log cannot tell an effect" if model.sees_no_effect else "nothing surely beat it"
-        facts.append("usual practice" + f", as {why}" * model.stays)
+        facts.append(
+            ("the control" if model.lottery else "usual practice") + f", as {why}" * model.stays
+        )
     elif decision._model.defers:
         gain = show_advantage(decision.candidates[0], decision._model) + (
             ", clear" if decision.clear else ", not clear"

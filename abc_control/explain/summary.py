@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from abc_control.common.text import show
+from abc_control.common.text import aligned, show, show_action
 from abc_control.encoder.windows import Readings
-from abc_control.explain.choice import why_it_stays
 from abc_control.explain.contest import describe_contest
+from abc_control.explain.effects import baseline_of, describe_means, describe_staying
 from abc_control.method.batch import Batch, batches_in
 from abc_control.method.contest import Contest
 from abc_control.method.model import Model
@@ -52,6 +53,9 @@ class Summary:
     contest: Contest | None = None
     _rewarded: bool = True
     _why_it_stays: str | None = None
+    _means: tuple[str, ...] = ()
+    _standing: str = "usual practice"
+    _separate: bool = False  # such decisions have no system to try a controller in
 
     def to_dict(self) -> dict[str, Any]:
         """The same under the same names, as plain JSON types."""
@@ -66,15 +70,20 @@ class Summary:
         lines = [f"Outcome   predicted by {_named(self.predictors) or 'no feature'}"]
         depends = _named(self.modifiers) or "no feature"
         if self._why_it_stays:
-            lines.append(f"Effect    {self._why_it_stays}, so the controller follows the log.")
+            lines.append(
+                textwrap.fill(
+                    self._why_it_stays, 100, initial_indent="Effect    ", subsequent_indent=" " * 10
+                )
+            )
         else:
             lines.append(f"Effect    the best action depends on {depends}")
+        lines += self._means
         if self.departures is not None and not self._why_it_stays:
             lines.append(
-                f"Departs   from usual practice at {self.departures:.1%} of the log's steps, "
+                f"Departs   from {self._standing} at {self.departures:.1%} of the log's steps, "
                 f"with a clear reason at {self.clear:.1%}"
             )
-        if self.contest is not None:
+        if self.contest is not None and not self._separate:
             lines += describe_contest(self.contest, self.belief)
         return "\n".join(lines)
 
@@ -94,11 +103,28 @@ def summary_of(model: Model) -> Summary:
     if model.defers:
         chosen = [(batch, batch.choose().options) for batch in batches]
         departures = float(sum((options != b.usual).sum() for b, options in chosen) / len(rows))
-        clear = float(sum(b.clear(options).sum() for b, options in chosen) / len(rows))
+        clear = float(
+            sum((b.clear(options) & (options != b.usual)).sum() for b, options in chosen)
+            / len(rows)
+        )
     predictors, modifiers = _importances(model, batches)
     effect = None if model.calibration.effect is None else not model.sees_no_effect
     found = predictors, {} if model.stays else modifiers, effect, departures, clear, model.contest
-    return Summary(belief, *found, True, why_it_stays(model) if model.stays else None)
+    standing = "usual practice"
+    if model.lottery:
+        standing = show_action(data.schema.action.decode(np.array([model.lottery.standing], float)))
+    words = describe_staying(model), _mean_lines(model), standing
+    return Summary(belief, *found, True, *words, data.one_step)
+
+
+def _mean_lines(model: Model) -> tuple[str, ...]:
+    """For separate decisions and lotteries. Elsewhere an action's worth depends on its moment."""
+    means = describe_means(model)
+    if not means or not (model.lottery or model.search.data.one_step):
+        return ()
+    lottery = "Practice was a lottery. " * bool(model.lottery)
+    rows = (f"            {line}" for line in aligned(means).splitlines())
+    return f"Means     {lottery}Estimated mean gain over {baseline_of(model)}:", *rows
 
 
 def _importances(model: Model, batches: list[Batch]) -> tuple[dict[str, float], dict[str, float]]:

@@ -96,7 +96,11 @@ def describe_support(decision: Recommendation) -> str:
         return f"UNSUPPORTED: {subject}{why_unsupported(decision, displaced)}."
     remark = "the nearest that the log comes to an answer"
     if chosen._usual and model.defers:
-        remark = "a guess at what the log would do"
+        remark = (
+            "the action that stands for everyone"
+            if model.lottery
+            else "a guess at what the log would do"
+        )
     return f"UNSUPPORTED: {why_unsupported(decision, chosen)}. This is only {remark}."
 
 

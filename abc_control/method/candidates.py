@@ -135,6 +135,8 @@ def propose(
             usual = practice.usual
             if ventures := model.calibration.ventures:
                 usual = ventured(ventures, search.encoder.scaler, windows, steps, usual)
+            if model.lottery:
+                usual = np.full_like(usual, model.lottery.standing)
             proposal.usual += within(each, usual)[1][:, 0].astype(np.int64)
     return proposal
 

@@ -8,6 +8,7 @@ import numpy as np
 from abc_control.corpus.cases import NO_OTHERS, TOLERANCE
 from abc_control.method import _choice_kernel
 from abc_control.method.candidates import Proposal
+from abc_control.method.mean_effects import MeanEffects
 from abc_control.method.model import Model
 from abc_control.method.search import Weighed
 from abc_control.solvers.arrays import Bools, Floats, Ints
@@ -85,15 +86,35 @@ def score(proposal: Proposal, weighed: Weighed, windows: Floats) -> Scored:
     margin = np.inf if model.stays else search.config.evidence_penalty / 2
     figures, favoured = np.empty((6, n)), np.empty(n, bool)
     stated = model.errors(appraisal)
+    if len(usual):
+        stated[proposal.usual] = 0.0
     _choice_kernel.score(
         weighed.owners, hull.residuals, appraisal.blends, appraisal.uncertainties, stated,
         model.doubts(appraisal), expected, proposal.precedents, usual, float(model.residual_cost),
         float(model.evidence_cost), margin, float(calibration.return_scale), figures, favoured,
     )  # fmt: skip
     values, scores, for_residual, for_evidence, advantages, errors = figures
+    if model.lottery:
+        advantages, errors = _in_lottery(model, model.lottery, values, advantages, errors)
     return Scored(
         expected, values, scores, for_residual, for_evidence, advantages, errors, favoured
     )
+
+
+def _in_lottery(
+    model: Model, effects: MeanEffects, values: Floats, advantages: Floats, errors: Floats
+) -> tuple[Floats, Floats]:
+    """Advantages over the control or the log's mixture, whose errors count the mean effects'."""
+    assert effects.shares is not None
+    n_actions = len(effects.shares)
+    codes = np.arange(len(values)) % n_actions
+    if model.has_usual:
+        return advantages, np.hypot(errors, np.take(effects.errors, codes))
+    table = values.reshape(-1, n_actions)
+    shares = np.where(np.isnan(table), 0.0, effects.shares)
+    mixtures = np.vecdot(np.nan_to_num(table), shares) / shares.sum(axis=1).clip(1e-300)
+    shared = model.calibration.shared_error * (1 - np.take(effects.shares, codes))
+    return values - mixtures.repeat(n_actions), np.hypot(shared, np.take(effects.errors, codes))
 
 
 def rank(

@@ -111,7 +111,7 @@ def _decide_part(
             "supported": choices.supported.tolist(),
             "cases": _cited(batch, choices.options),
             "usual_action": [None] * len(rows)
-            if usual is None
+            if usual is None or not model.has_usual
             else [space.decode(action) for action in batch.weighed.actions[usual]],
             "advantage": gains.tolist(),
             "advantage_low": (gains - reach).tolist(),

@@ -96,7 +96,7 @@ def decide_apart(
         residual=chosen.residual,
         supported=chosen.supported and not ranking.fell_back[0],
         usual_action=None
-        if usual is None
+        if usual is None or not model.has_usual
         else data.schema.action.decode(proposal.actions[usual[0]]),
         advantage=chosen.advantage,
         clear=bool(batch.clear(best)),

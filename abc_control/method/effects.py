@@ -24,12 +24,12 @@ _CERTAIN = 1e6  # stands in for infinity, which a manifest cannot hold
 def weighted_statistic(model: Model, rows: Ints, products: Floats) -> float:
     """:func:`statistic` of these rows, each counted as the model counts it."""
     weighted = np.nan_to_num(products) * model.weights_at(rows)[:, None]
-    return statistic(weighted, model.search.data.episodes[rows])
+    return statistic(weighted, model.search.data.clusters_of(rows))
 
 
-def statistic(products: Floats, episodes: Ints) -> float:
-    """The largest t statistic of the columns' means, with errors clustered by episode."""
-    means, errors = products.mean(axis=0), standard_error(products, episodes)
+def statistic(products: Floats, clusters: Ints) -> float:
+    """The largest t statistic of the columns' means, with errors over these clusters."""
+    means, errors = products.mean(axis=0), standard_error(products, clusters)
     return float(np.max(means / np.maximum(errors, np.abs(means) / _CERTAIN + 1e-300)))
 
 

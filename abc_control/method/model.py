@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -19,8 +19,9 @@ from abc_control.corpus.objectives import Objective
 from abc_control.corpus.recognition import Recogniser
 from abc_control.corpus.values import possible_returns
 from abc_control.encoder.bearing import BEARS
-from abc_control.encoder.edges import Edges
+from abc_control.encoder.extremes import Extremes
 from abc_control.method.contest import Contest
+from abc_control.method.mean_effects import MeanEffects
 from abc_control.method.nearness import Nearness
 from abc_control.method.neighbours import Neighbours, sample_of
 from abc_control.method.practice import Practice
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 SURE_EFFECT = 3.0
 """The t statistic from which a log shows that its actions have an effect."""
+_SURE_IF_RANDOMISED = 2.33  # a chance of 1%: no error in a model of practice needs allowing for
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,7 @@ class Calibration:
         ventures: The ``ventures_of`` the log.
         trust: The share of a row's value that is its own return; the rest is the networks'.
         shared_error: The part of an advantage's standard error that more rows would not lessen.
+        mean_effects: With cohorts, what each action adds on average.
         bearing: The encoder's ``bearing_of``.
     """
 
@@ -68,6 +71,7 @@ class Calibration:
     ventures: tuple[int, ...] = ()
     trust: float = 1.0
     shared_error: float = 0.0
+    mean_effects: MeanEffects | None = None
     bearing: Floats = field(default_factory=lambda: np.zeros(2))
 
 
@@ -196,7 +200,11 @@ class Model(ABC):
     def tested(self) -> Self:
         """With the result of its test of effect, unless its options do not ask."""
         found = self.effect() if self.wary else None
-        return replace(self, calibration=replace(self.calibration, effect=found))
+        return self.having(effect=found)
+
+    def having(self, **figures: Any) -> Self:
+        """With these fields of its calibration."""
+        return replace(self, calibration=replace(self.calibration, **figures))
 
     def intact(self) -> Self:
         if self.check_file is not None:
@@ -205,7 +213,10 @@ class Model(ABC):
 
     def weights_at(self, rows: Ints) -> Floats:
         """How much these rows count."""
-        weights = self.episode_weights[self.search.data.episodes_of(rows)]
+        data = self.search.data
+        weights = self.episode_weights[data.episodes_of(rows)]
+        if data.weights is not None or data.probabilities is not None:
+            weights = weights * data.counts[rows]
         return weights if self.step_weights is None else weights * self.step_weights[rows]
 
     @property
@@ -239,7 +250,20 @@ class Model(ABC):
 
     @property
     def sees_no_effect(self) -> bool:
-        return self.calibration.effect is not None and self.calibration.effect < SURE_EFFECT
+        data, effect = self.search.data, self.calibration.effect
+        randomised = (self.lottery or data.probabilities is not None) and data.one_step
+        return effect is not None and effect < (_SURE_IF_RANDOMISED if randomised else SURE_EFFECT)
+
+    @property
+    def lottery(self) -> MeanEffects | None:
+        """Its mean effects, if the log's action follows nothing in the history."""
+        effects = self.calibration.mean_effects
+        return effects if effects and effects.shares is not None and self.defers else None
+
+    @property
+    def has_usual(self) -> bool:
+        """False in a lottery without a control, whose decisions are compared with its mixture."""
+        return not self.lottery or self.search.data.schema.control is not None
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats] | None:
@@ -255,9 +279,9 @@ class Model(ABC):
         return Nearness(self.search, self.calibration.bearing)
 
     @cached_property
-    def edges(self) -> Edges:
+    def extremes(self) -> Extremes:
         features = np.flatnonzero(self.calibration.bearing[:-2] >= BEARS)
-        return Edges(self.search.data, self.search.encoder.scaler, features)
+        return Extremes(self.search.data, self.search.encoder.scaler, features)
 
     @cached_property
     def neighbours(self) -> Neighbours:

@@ -78,7 +78,7 @@ class Neighbours:
         outcomes = _outcomes(search, rows, self._n_steps)
         known = ~np.isnan(outcomes)
         self._rows, self._outcomes, self._weights = rows[known], outcomes[known], weights[known]
-        self._units = data.episodes_of(self._rows)
+        self._units = data.clusters_of(self._rows)
         if data.n_episodes < 4 * _LEAST_EPISODES and self._n_steps is not None:
             self._units = self._rows // (4 * self._n_steps)  # stretches stand in for episodes
         features = np.argsort(-bearing[:-2], kind="stable")[:_MOST_FEATURES]

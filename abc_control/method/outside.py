@@ -24,7 +24,7 @@ def prepared(model: Model, readings: Readings, skip: Ints) -> Readings:
     wild, n_inputs = scaler.wild(readings.presents)[:, scaler.numeric], len(scaler.sources)
     for pattern in np.unique(wild[wild.any(axis=1)], axis=0):
         alike = (wild == pattern).all(axis=1)
-        windows[alike, 0, :n_inputs] = model.edges.within(windows[alike, 0, :n_inputs], pattern)
+        windows[alike, 0, :n_inputs] = model.extremes.within(windows[alike, 0, :n_inputs], pattern)
     if remembers and scaler.schema.action.discrete:
         windows[strange] = _switched(model, windows[strange], skip[strange])
     return readings._replace(windows=windows, strange=strange)

@@ -39,5 +39,5 @@ class Revision:
 
 
 def row_counts(data: Dataset, episode_weights: Floats, step_weights: Floats | None) -> Floats:
-    counts = episode_weights[data.episodes] * data.acted
+    counts = episode_weights[data.episodes] * data.counts
     return counts if step_weights is None else counts * step_weights

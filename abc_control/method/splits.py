@@ -13,14 +13,14 @@ _MOST_TRAINED = 60_000  # rows; the networks' batches would hardly reach any mor
 
 def hold_out(data: Dataset, share: float, rng: np.random.Generator) -> Bools:
     """(n_rows,) True for held-out rows. Both parts have rows with an action."""
-    units = units_of(data)
+    units = _independent_units(data)
     usable = _used(units, data)
     return np.isin(units, rng.permutation(usable)[: max(1, round(share * len(usable)))])
 
 
 def folds_of(data: Dataset, rng: np.random.Generator) -> Ints:
     """(n_rows,) the folds of cross-fitted networks; -1 for rows that a large log can spare."""
-    units = units_of(data)
+    units = _independent_units(data)
     order = rng.permutation(_used(units, data))
     before = np.append(0, np.cumsum(np.bincount(units)[order])[:-1])
     order = order[(before < _MOST_TRAINED) | (np.arange(len(order)) < N_MEMBERS)]
@@ -47,6 +47,21 @@ def units_of(data: Dataset) -> Ints:
     if len(_used(data.episodes, data)) >= _LEAST_EPISODES:
         return data.episodes
     return (np.cumsum(data.acted) - 1).clip(0) * _N_STRETCHES // data.acted.sum()
+
+
+def parts_of(data: Dataset, n_parts: int, rng: np.random.Generator) -> Ints:
+    """(n_rows,) equal numbers of whole episodes, or of clusters if the log has them."""
+    units = data.episodes if data.clusters is None else _independent_units(data)
+    return (rng.permutation(units.max() + 1) % n_parts)[units]
+
+
+def _independent_units(data: Dataset) -> Ints:
+    """(n_rows,) from 0: its clusters, if they are enough to part."""
+    if data.clusters is not None:
+        members = np.unique(data.clusters, return_inverse=True)[1]
+        if len(_used(members, data)) >= _LEAST_EPISODES:
+            return members
+    return units_of(data)
 
 
 def _used(units: Ints, data: Dataset) -> Ints:

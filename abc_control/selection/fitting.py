@@ -87,7 +87,8 @@ def _refereed(
         if predictable:
             return dynamics, Contest(unjudged=NO_LUCK)
         planned = planning.result()
-    contest = referee.judge(planned, dynamics)
+    # Single rows cannot be weighed, so they would stand for the sample and not for its population.
+    contest = referee.judge(planned) if data.weighted else referee.judge(planned, dynamics)
     if contest.unjudged:
         return None, contest
     return (dynamics if contest.winner == dynamics.belief else planned), contest

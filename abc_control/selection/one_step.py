@@ -34,17 +34,26 @@ if TYPE_CHECKING:
 # Single rows win if their error is at most this share of the cohorts'. Pure noise gives about 1.2.
 _IF_PREDICTABLE, _OTHERWISE = 1.12, 0.95
 _MOST_COMPARED = 10_000
+_NOISY = 0.25  # of the outcomes' variance
 
 
 def better_belief(
     data: Dataset, held_out: Bools, config: Config, progress: Progress, client: Client | None
 ) -> Model:
     """Equal rows keep the effects that are particular to one state, which small networks miss."""
-    if states_repeat(data) or steps_repeat(data):
+    if steps_repeat(data) or (states_repeat(data) and not data.one_step):
         return DynamicsModel.fit(data, held_out, config, progress, client)
-    with Job(partial(fit_encoder, data, held_out, config, progress)) as encoding:
+    if data.weighted or data.clusters is not None:  # single rows can allow for neither
+        return ResponseModel.fit(data, held_out, config, progress)
+    if data.one_step:
         cohorts = ResponseModel.fit(data, held_out, config, progress)
-        rows = EncodedRows(data, encoding.result(), config)
+        if _mostly_noise(cohorts):
+            return cohorts
+        rows = EncodedRows(data, fit_encoder(data, held_out, config, progress), config)
+    else:
+        with Job(partial(fit_encoder, data, held_out, config, progress)) as encoding:
+            cohorts = ResponseModel.fit(data, held_out, config, progress)
+            rows = EncodedRows(data, encoding.result(), config)
     checks = splits.sample_of(data.acted & held_out, _MOST_COMPARED, config.seed)
     errors = _held_out_errors(rows, cohorts, checks)
     kept: Model = cohorts
@@ -52,6 +61,16 @@ def better_belief(
     if errors[0] <= errors[1] * share:
         kept = fit_corpus(rows, held_out, progress, client, predictable=True)
     return replace(kept, calibration=replace(kept.calibration, errors=errors))
+
+
+def _mostly_noise(cohorts: CohortModel) -> bool:
+    """Whether much of the outcome is left unexplained, and like rows do not share that part."""
+    data, expected, values = cohorts.search.data, cohorts.expected, cohorts.values
+    assert data.rewards is not None
+    assert expected is not None
+    assert values is not None
+    left = (data.rewards - expected - values)[data.acted].var()
+    return bool(left > _NOISY * data.rewards[data.acted].var() and cohorts.calibration.trust < 0.5)
 
 
 def _predictable(data: Dataset, encoder: Encoder, checks: Ints) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.method import splits
 from abc_control.method.contest import LOG, Contest, Entry
 from abc_control.method.model import Model
-from abc_control.solvers.arrays import Floats
+from abc_control.solvers.arrays import Floats, Ints
+from abc_control.solvers.statistics import standard_error
 from abc_control.world.model import JUDGE, World
 from abc_control.world.replay import Replay
 from abc_control.world.trials import Trials, affordable, decisions_of, usual_practice_of
@@ -45,18 +47,23 @@ class Referee:
                 returns.append(trials.returns(decisions_of(_on_trial(model), own.__getitem__)))
                 bar.update()
         logged = trials.logged(world.unit * world.data.rewards)
-        if all(_entry(LOG, logged - found).sure for found in (usual, *returns)):
+        entry = partial(
+            _entry,
+            world.data.clusters_of(trials.firsts)
+            if world.data.clusters is not None
+            else np.arange(len(usual)),
+        )
+        if all(entry(LOG, logged - found).sure for found in (usual, *returns)):
             return Contest(unjudged=UNREPRODUCED)
+        usual = logged if planned.lottery else usual  # a lottery's mode is only its luck
         entries = [
-            _entry(
-                model.belief, found - usual, not (model.sees_no_effect or planned.sees_no_effect)
-            )
+            entry(model.belief, found - usual, not (model.sees_no_effect or planned.sees_no_effect))
             for model, found in zip(contestants, returns, strict=True)
         ]
         entries.sort(key=lambda entry: -entry.gain)
         passing = (one for one in entries if (one.sure and one.borne_out) or not planned.wary)
         winner = next((one.name for one in passing), None)
-        return Contest((*entries, _entry(LOG, logged - usual)), len(usual), trials.horizon, winner)
+        return Contest((*entries, entry(LOG, logged - usual)), len(usual), trials.horizon, winner)
 
     def _trials(self, look_back: int) -> Trials:
         data = self.replay.log
@@ -75,8 +82,8 @@ def _on_trial(model: Model) -> Model:
     return replace(model, search=search, calibration=replace(model.calibration, effect=None))
 
 
-def _entry(name: str, gains: Floats, borne_out: bool = True) -> Entry:
+def _entry(clusters: Ints, name: str, gains: Floats, borne_out: bool = True) -> Entry:
     """Rounded, or a stored mean could give back an episode that is later dropped."""
-    figures = gains.mean(), gains.std() / np.sqrt(max(len(gains) - 1, 1))
+    figures = gains.mean(), float(standard_error(gains, clusters))
     gain, error = (float(f"{figure:.{_DIGITS}g}") for figure in figures)
     return Entry(name, gain, error, borne_out)

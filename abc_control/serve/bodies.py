@@ -55,7 +55,9 @@ def _row(schema: Schema) -> type[BaseModel]:
         examples = None if labels is None else [*dict.fromkeys(labels)][:30]
         return kind | None, Field(alias=name, title=name, examples=examples, **options)
 
-    columns = {f.name: cell(f.name, f.labels) for f in schema.features}
+    columns = {
+        f.name: cell(f.name, f.labels if f.last_day is None else ()) for f in schema.features
+    }
     for j, name in enumerate(schema.action.columns):
         labels = schema.action.labels
         parts = labels and [label[j] if isinstance(label, tuple) else label for label in labels]

@@ -25,7 +25,7 @@ from abc_control.common.errors import InputError
 from abc_control.common.files import atomic_write, check_destination, head_of, orderly_exit
 from abc_control.storage.mapped import MappedFile
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _MANIFEST = "abc-control.json"
 _DIGESTS: dict[str, Any] = {"xxh3": xxhash.xxh3_128, "sha256": hashlib.sha256}
 """By the name of the last member. Format 1 has SHA-256, which takes 15 times as long."""

@@ -38,6 +38,8 @@ def _digest(model: Model) -> str:
         plain.append([config.evidence_penalty, model.calibration.noise])
     if model.calibration.ventures:
         plain.append(model.calibration.ventures)
+    if model.lottery:
+        plain.append([model.lottery.shares, model.lottery.standing, data.schema.control])
     if search.constraints is not None:
         fallback = None if callable(config.fallback) else config.fallback
         plain.append([config.limits and vars(config.limits), fallback])

@@ -23,14 +23,16 @@ def migrate_model(manifest: dict[str, Any]) -> None:
     practice and without the distance to the cases, so it goes on deciding without them. Its stored
     searches are not read. No model before format 3 was tried in a world model.
     """
-    manifest["data"].setdefault("unpaid", None)
+    manifest["data"] = (
+        dict.fromkeys(("unpaid", "probabilities", "clusters", "weights")) | manifest["data"]
+    )
     manifest["scaler"].setdefault("flags", None)
     manifest["config"] = {"heads": "all", "limits": None, "fallback": USUAL} | manifest["config"]
     manifest["config"].setdefault("max_cases", 2**31)  # every row was a case, and stays one
     manifest["model"] = {"step_weights": None, "losses": []} | manifest["model"]
     planned = manifest["encoder"]["kind"] == "planned"
     shared = _SHARED_IN_FORMAT_3 * manifest["calibration"]["noise"] * planned
-    absent_figures = {"bearing": None, "trust": 1.0, "shared_error": shared}
+    absent_figures = {"bearing": None, "trust": 1.0, "shared_error": shared, "mean_effects": None}
     manifest["calibration"] = absent_figures | manifest["calibration"]
     if manifest["format_version"] == 1:
         manifest["config"] = {"action_width": 0.0} | manifest["config"]

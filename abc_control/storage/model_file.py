@@ -24,6 +24,7 @@ from abc_control.encoder.own import kind_of
 from abc_control.encoder.scaler import Scaler
 from abc_control.method.contest import Contest
 from abc_control.method.fallback import check_fallback
+from abc_control.method.mean_effects import MeanEffects
 from abc_control.method.model import Calibration, Model
 from abc_control.method.search import Search
 from abc_control.solvers.perceptrons import N_MEMBERS
@@ -49,6 +50,7 @@ KEYS = {
     "data": (
         *("observations", "actions", "rewards", "starts", "terminal", "episode_ids"),
         *("final_observations", "sources", "lines", "times", "components", "unpaid"),
+        *("probabilities", "clusters", "weights"),
     ),
     "scaler": (
         *("mean", "scale", "low", "high", "gaps", "action_mean", "action_scale", "transition"),
@@ -67,7 +69,16 @@ KEYS = {
     ),
     "calibration": (
         *("residuals", "pool_radius", "noise", "return_scale", "n_neighbors", "cohort_size"),
-        *("effect", "errors", "predictable", "ventures", "trust", "shared_error", "bearing"),
+        *(
+            "effect",
+            "errors",
+            "predictable",
+            "ventures",
+            "trust",
+            "shared_error",
+            "bearing",
+            "mean_effects",
+        ),
     ),
     "model": (
         "epsilon",
@@ -118,6 +129,8 @@ def save_model(model: Model, path: str | PathLike[str]) -> str:
     manifest["config"]["limits"] = plain(search.config.limits)
     manifest["model"]["losses"] = plain(model.losses)
     manifest["model"]["contest"] = model.contest and asdict(model.contest)
+    effects = model.calibration.mean_effects
+    manifest["calibration"]["mean_effects"] = effects and asdict(effects)
     return write_archive(path, manifest, arrays)
 
 
@@ -190,6 +203,10 @@ def _build(manifest: dict[str, Any], arrays: Arrays, own: Any) -> Model:
     parts["model"]["losses"] = tuple(map(tuple, parts["model"]["losses"]))
     if parts["model"]["contest"] is not None:
         parts["model"]["contest"] = Contest.from_json(parts["model"]["contest"])
+    if parts["calibration"]["mean_effects"] is not None:
+        parts["calibration"]["mean_effects"] = MeanEffects.from_json(
+            parts["calibration"]["mean_effects"]
+        )
     belief, kind = _KINDS.get(parts["encoder"]["kind"], (DynamicsModel, Encoder))
     search = Search(
         Dataset(schema, **parts["data"]),
@@ -239,6 +256,8 @@ def _check(model: Model) -> None:
     belief_shape = len(cases), encoder.beliefs_with(windows, first, data.actions[:1]).shape[1]
     per_row = [data.actions, data.rewards, data.lines, data.times, model.values, model.held_out]
     per_row += [model.expected, model.folds, data.unpaid, model.step_weights]
+    per_row += [data.probabilities, data.clusters, data.weights]
+    effects = model.calibration.mean_effects
     per_episode = data.terminal, data.sources, data.final_observations, model.episode_weights
     checks = {
         "rows": all(part is None or len(part) == len(data) for part in per_row),
@@ -258,6 +277,7 @@ def _check(model: Model) -> None:
         "cohorts": _has_cohorts(model, windows),
         "ventures": set(model.calibration.ventures) <= set(range(data.schema.action.n_labels)),
         "bearing": np.shape(model.calibration.bearing) in ((), (len(data.schema.features) + 2,)),
+        "mean effects": effects is None or effects.fit(data.schema.action.n_labels),
         "neighbours": isinstance(model.n_neighbors, int)
         and 1 <= model.n_neighbors <= model.search.config.n_neighbors,
     }

@@ -9,13 +9,14 @@ import numpy as np
 from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
-from abc_control.corpus.editing import in_reward_units
+from abc_control.corpus.editing import in_reward_units, stretches
 from abc_control.encoder.labels import label_flags
 from abc_control.encoder.scaler import Scaler
 from abc_control.encoder.torch_tools import one_thread
-from abc_control.method import large_logs
-from abc_control.solvers.arrays import Bools, Ints
+from abc_control.method import large_logs, splits
+from abc_control.solvers.arrays import Bools, Ints, spans
 from abc_control.solvers.perceptrons import N_MEMBERS
+from abc_control.solvers.statistics import copies
 from abc_control.world import training
 from abc_control.world.edges import Edges
 from abc_control.world.influence import Influence
@@ -52,7 +53,9 @@ class World:
         scaler, rows, data = Scaler.fit(log, label_flags(log, config)), np.arange(len(log)), log
         rng = np.random.default_rng([config.seed, role == JUDGE])
         seed = int(rng.integers(2**31))
-        if len(log) > _MOST_ROWS:
+        if log.weights is not None:
+            data, rows = _by_weight(log, rng)
+        elif len(log) > _MOST_ROWS:
             data, rows = large_logs.sample_of(log, np.zeros(len(log), bool), _MOST_ROWS, seed)
         (data, unit), folds = in_reward_units(data), folds_of(data, rng)
         config = replace(config, seed=seed)
@@ -69,8 +72,24 @@ class World:
         return cls(networks, data, rows, folds, unit, movable, edges)
 
 
+def _by_weight(log: Dataset, rng: np.random.Generator) -> tuple[Dataset, Ints]:
+    """Each episode as often as its weight asks, and where it lies. Copies share a cluster."""
+    assert log.weights is not None
+    weights, lengths = log.weights[log.starts[:-1]], np.diff(log.starts)
+    least = np.quantile(weights[weights > 0], 0.1)
+    scale = min(1 / least, _MOST_ROWS / (weights @ lengths))
+    drawn = np.arange(log.n_episodes).repeat(copies(weights, max(scale * weights.sum(), 2), rng))
+    rows, data = (
+        spans(log.starts[drawn], lengths[drawn]),
+        stretches(log, log.starts[drawn], lengths[drawn]),
+    )
+    return replace(data, weights=None, clusters=log.clusters_of(rows)), rows
+
+
 def folds_of(log: Dataset, rng: np.random.Generator) -> Ints:
     """(n_rows,) by episode, or by stretch of a long one. Each has its share of those that go on."""
+    if log.clusters is not None and len(np.unique(log.clusters)) >= _UNITS:
+        return splits.parts_of(log, N_MEMBERS, rng)
     onward = Transitions.of(log).onward
     n_rows = int(onward.sum())
     longest = max(n_rows // _UNITS, min(_LONG, n_rows // (2 * N_MEMBERS)), 1)

@@ -24,7 +24,7 @@ from abc_control.corpus.readers.roles.features import match_features
 from abc_control.corpus.readers.roles.options import ORDER
 from abc_control.corpus.readers.roles.rewards import RewardSpec, find_rewards, names_in
 from abc_control.corpus.readers.roles.unassigned import refuse_merged, refuse_unordered
-from abc_control.corpus.schema import Schema
+from abc_control.corpus.schema import DESIGN, Schema
 from abc_control.solvers.arrays import Ints
 
 
@@ -42,6 +42,7 @@ def read_further(
     _refuse_summary_rows(table, schema)
     given = {role: getattr(schema, role) for role in (*ORDER, "date")}
     skipped = [*filter(None, given.values()), *(f.name for f in schema.features if f.labels)]
+    skipped += [name for role, name in _design(schema).items() if role != "duration"]
     skipped += _amounts(schema) if schema.missing is None else ()
     table = without_codes(table, schema.missing, skipped, (), strict=False)
     table = filled(table, dict(schema.empty), required=False)
@@ -89,7 +90,13 @@ def read_further(
     columns = _find_all(table, features, "a feature of the model")
     observations = match_features(columns, schema.features, episodes.order)
     following = following_columns(table, columns) if rewards and not schema.independent else []
-    roles = Roles(table.origin, columns, (), True, reward_spec=reward_spec(), **order)  # type: ignore[arg-type]
+    design = {
+        role: table.find(name, f"the model's {role}")
+        for role, name in _design(schema).items()
+        if rewards and (role != "probability" or table.matches(name))
+    }
+    roles = Roles(table.origin, columns, (), True, design=design, **order)  # type: ignore[arg-type]
+    roles = replace(roles, reward_spec=reward_spec())
     data = assemble(schema, roles, episodes, observations, actions, following, table.names)
     return data, table, episodes.order
 
@@ -120,6 +127,10 @@ def _refuse_summary_rows(table: Table, schema: Schema) -> None:
         refuse_summary_rows(replace(table, columns=columns))
 
 
+def _design(schema: Schema) -> dict[str, str]:
+    return {role: name for role in DESIGN if (name := getattr(schema, role))}
+
+
 def _amounts(schema: Schema) -> list[str]:
     return list(dict(schema.components) or filter(None, (schema.reward, schema.outcome)))
 
@@ -132,7 +143,12 @@ def _request(schema: Schema, further: Sequence[str], rewards: bool) -> Request:
     if schema.action.discrete:
         as_text += schema.action.columns
     paid = [name for text in _amounts(schema) for name in names_in(text)]
-    optional = [*further, *twin_names(f.name for f in schema.features if rewards)]
+    as_text += [schema.cluster] if schema.cluster else []
+    optional = [
+        *further,
+        *_design(schema).values(),
+        *twin_names(f.name for f in schema.features if rewards),
+    ]
     return Request(named + paid * rewards, as_text, False, optional, schema.encoding)
 
 

@@ -120,7 +120,7 @@ def _describe(reading: Reading, path: str) -> dict[str, Any]:
     data, preset = reading.data, reading.table.preset
     final = data.final_observations
     return {
-        "rows_without_action": int((~data.acted).sum()),
+        "rows_without_action": int(np.isnan(data.actions[:, 0]).sum()),
         "episodes": {
             "count": data.n_episodes,
             "terminal": int(data.terminal.sum()),
@@ -194,8 +194,8 @@ def _uses(reading: Reading) -> dict[Column, dict[str, Any]]:
         uses[column] = {"role": "feature", "missing": int(np.isnan(values).sum())}
         if feature.labels:
             uses[column] |= {"type": "labels", "labels": feature.labels, "min": None, "max": None}
-    for role in (*ORDER, "date"):
-        if column := getattr(roles, role):
+    for role in (*ORDER, "date", *roles.design):
+        if column := roles.design.get(role) or getattr(roles, role):
             column = reading.table.find(column.name, role)
             other = uses.get(column, {}).get("role")
             uses[column] = {"role": f"{role}, {other}" if other else role}

@@ -11,21 +11,31 @@ from abc_control.corpus.log import ActionType, Log
 from abc_control.corpus.readers.cells.blanks import filled, without_codes
 from abc_control.corpus.readers.cells.column import Column
 from abc_control.corpus.readers.cells.expressions import column_names
-from abc_control.corpus.readers.cells.names import as_name, name_key
+from abc_control.corpus.readers.cells.names import as_name, as_names, name_key, vocabulary, words
 from abc_control.corpus.readers.cells.summary_rows import refuse_summary_rows
 from abc_control.corpus.readers.cells.table import Table
 from abc_control.corpus.readers.formats.spaces import essentials
+from abc_control.corpus.readers.roles.aftermath import consequences
 from abc_control.corpus.readers.roles.assembly import build_log, following_columns, moved_up
 from abc_control.corpus.readers.roles.assignment import Roles, assign_roles, conventional_roles
+from abc_control.corpus.readers.roles.calendar import drifting_date
+from abc_control.corpus.readers.roles.design import restricted
 from abc_control.corpus.readers.roles.ends import lagging
 from abc_control.corpus.readers.roles.episodes import arrange
 from abc_control.corpus.readers.roles.leaks import Leak, find_leaks, is_shared_id
 from abc_control.corpus.readers.roles.options import ORDER, Columns
 from abc_control.corpus.readers.roles.rewards import Formula, names_in
-from abc_control.corpus.readers.roles.unassigned import refuse_unused_ids, refuse_unused_time
+from abc_control.corpus.readers.roles.unassigned import (
+    refuse_unused_clusters,
+    refuse_unused_ids,
+    refuse_unused_time,
+)
 from abc_control.corpus.readers.roles.untimed import without_preamble
+from abc_control.corpus.schema import DESIGN
+from abc_control.solvers.arrays import Ints
 
 _LEAST_JUDGED, _MOST_JUDGED, _MOST_COLUMNS = 50, 5000, 64
+_WEIGHT_WORDS = vocabulary("weight weights wt wgt wght w ipw")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +43,14 @@ class Reading:
     """A Log, with how it came from its table.
 
     Attributes:
+        order: The table's row for each of the log's.
         suspects: The columns of which only the user can say whether they are features.
     """
 
     data: Log
     table: Table
     roles: Roles
+    order: Ints
     suspects: list[str]
 
 
@@ -75,6 +87,8 @@ def interpret(
     if columns.features is None:
         if not roles.episode and np.sum(~data.continued) == 1:
             refuse_unused_ids(roles)
+        if data.one_step and data.rewards is not None and data.clusters is None and not lenient:
+            refuse_unused_clusters(roles)
         if leaks := _leaks(reading, columns, lenient):
             ignore = [*columns.given("ignore"), *leaks]
             with held_warnings():
@@ -83,6 +97,8 @@ def interpret(
             roles = replace(again.roles, left_out=again.roles.left_out | reasons)
             suspects = [name for name, leak in leaks.items() if not leak.sure]
             reading = replace(again, roles=roles, suspects=suspects)
+    if date := drifting_date(reading.data, reading.roles, reading.order):
+        reading = _with_date(reading, date, replace(columns, **assumed), action_type, table)
     if not (roles.time or roles.terminal) and _seems_independent(reading.data):
         warn(
             f"{table.origin.name} was read as one episode, but its rows seem unrelated. If each is "
@@ -93,6 +109,28 @@ def interpret(
     return reading
 
 
+def _with_date(
+    reading: Reading, date: Column, columns: Columns, action_type: ActionType | None, table: Table
+) -> Reading:
+    """Keep a date that would otherwise pass its trend off as the action's effect."""
+    cause = f"both the actions and their results drift with {quoted(date.name)}"
+    if columns.features is not None:
+        raise InputError(
+            f"{table.origin.name}: {cause}, which would pass for an effect. List it among the "
+            "features."
+        )
+    warn(f"{table.origin.name}: {cause}, so it is a feature after all, counted in days.")
+    roles = reading.roles
+    listed_out = {
+        "features": [column.name for column in (*roles.features, date)],
+        "categorical": [column.name for column in roles.features if column in roles.categorical],
+    }
+    with held_warnings():
+        again = _interpret(table, replace(columns, **listed_out), action_type)  # type: ignore[arg-type]
+    left_out = {column: why for column, why in roles.left_out.items() if column.name != date.name}
+    return replace(again, roles=replace(again.roles, left_out=left_out), suspects=reading.suspects)
+
+
 def _timed(table: Table, columns: Columns) -> Table:
     time, episode = columns.given("time")[-1:], columns.given("episode")
     events = columns.given("action", "reward", "outcome", *ORDER[2:])
@@ -100,10 +138,15 @@ def _timed(table: Table, columns: Columns) -> Table:
 
 
 def _interpret(table: Table, columns: Columns, action_type: ActionType | None) -> Reading:
+    columns = restricted(table, columns)
     names, preset = columns.kept(), table.preset
     paid = columns.given("reward", "outcome") or (["reward"] if preset else [])
     read = {name_key(name) for text in paid for name in names_in(text)}
-    skipped = [n for n in columns.given(*ORDER, "ignore", "categorical") if name_key(n) not in read]
+    skipped = [
+        n
+        for n in columns.given(*ORDER, *DESIGN, "ignore", "categorical")
+        if name_key(n) not in read
+    ]
     table = filled(without_codes(table, names["missing"], skipped, paid), dict(names["empty"]))
     roles = assign_roles(table, columns)
     order = (getattr(roles, role) for role in ORDER)
@@ -119,10 +162,13 @@ def _interpret(table: Table, columns: Columns, action_type: ActionType | None) -
         shared = (c for c in roles.features if c.texts is None and is_shared_id(c.name, c.cells))
         roles = replace(roles, categorical={*roles.categorical, *shared})
     names |= {role: found.name for role in (*ORDER, "date") if (found := getattr(roles, role))}
+    names |= {role: column.name for role, column in roles.design.items()}
+    names |= {"control": ",".join(as_names(columns.control)) or None, "horizon": columns.horizon}
     max_gap = columns.max_gap or episodes.longest_step
     names["max_gap"] = None if max_gap in (None, np.inf) else float(max_gap or 0)
     following = following_columns(table, roles.features)
-    return Reading(build_log(roles, episodes, action_type, names, following), table, roles, [])
+    data = build_log(roles, episodes, action_type, names, following)
+    return Reading(data, table, roles, episodes.order, [])
 
 
 def _leaks(reading: Reading, columns: Columns, lenient: bool) -> dict[str, Leak]:
@@ -135,9 +181,13 @@ def _leaks(reading: Reading, columns: Columns, lenient: bool) -> dict[str, Leak]
     read = {f.inputs[name] for f in formulas for name in column_names(f.name, present=True)}
     paid = [j for j, column in enumerate(roles.features) if column in read]
     found = find_leaks(data, [None] * len(after) if all(after) else after, paid)
+    results = [places[source] for _, source in roles.reward_spec.uses() if source in places]
+    first = min([places[roles.action[0]], *results])
+    late = [places[column] > first for column in roles.features]
+    found = consequences(data, [False] * len(late) if all(late) else late, found.keys()) | found
     leaks: dict[Column, Leak] = {
         roles.features[j]: leak
-        for j, leak in found.items()
+        for j, leak in sorted(found.items())
         if name_key(roles.features[j].name) not in chosen
     }
     suspects = [column for column, leak in leaks.items() if not leak.sure]
@@ -145,10 +195,14 @@ def _leaks(reading: Reading, columns: Columns, lenient: bool) -> dict[str, Leak]
         others = f" The same goes for {listed([c.name for c in suspects[1:]])}." * bool(
             suspects[1:]
         )
+        remedy = "If so, ignore it. Otherwise list the features, with it among them."
+        if data.one_step:  # where one column followed the action, others may hide it better
+            remedy = "List the features: the columns that were known before the action."
+        if _WEIGHT_WORDS.intersection(words(suspects[0].name)):
+            remedy = f"If it is a sampling weight, give it as the weight. If not: {remedy}"
         raise InputError(
             f"{suspects[0].title} may not have been known before the action, or be no measurement: "
-            f"{leaks[suspects[0]].reason}. If so, ignore it. Otherwise list the features, with it "
-            f"among them.{others}"
+            f"{leaks[suspects[0]].reason}. {remedy}{others}"
         )
     for column, leak in leaks.items():
         warn(

@@ -1,10 +1,12 @@
 """A doubly robust learner with gradient boosting, for logs of single decisions."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn import ensemble
+from sklearn import model_selection as selection
 
-from abc_control.common.errors import require
 from abc_control.corpus.dataset import Dataset
 from abc_control.method.rollouts import Actor
 from abc_control.solvers.arrays import Floats
@@ -16,12 +18,15 @@ _GRID = {"max_depth": [1, 2, 4], "max_iter": [30, 100, 300]}
 
 
 def doubly_robust(data: Dataset, seed: int, quick: bool = False) -> Actor:
+    rule = doubly_robust_rule(data, seed, quick)
+    return lambda histories: rule(histories.observations[:, -1])[:, None]
+
+
+def doubly_robust_rule(data: Dataset, seed: int, quick: bool = False) -> Callable[[Floats], Floats]:
     """Regress each action's cross-fitted doubly robust scores on the features, and take the best.
 
     Every model's depth and number of trees are chosen by cross-validation.
     """
-    ensemble = require("sklearn.ensemble", "experiments")
-    selection = require("sklearn.model_selection", "experiments")
     x, y, taken = data.observations, data.rewards, data.actions[:, 0]
     assert y is not None
     codes = taken.astype(int)
@@ -53,6 +58,4 @@ def doubly_robust(data: Dataset, seed: int, quick: bool = False) -> Actor:
     own = np.arange(len(x)), codes
     scores[own] += (y - scores[own]) / chances[own].clip(_LEAST_PROPENSITY)
     models = [regression(x, column) for column in (scores - scores.mean(axis=1, keepdims=True)).T]
-    return lambda histories: actions[
-        np.argmax([model.predict(histories.observations[:, -1]) for model in models], axis=0), None
-    ].round(9)
+    return lambda seen: actions[np.argmax([m.predict(seen) for m in models], axis=0)].round(9)

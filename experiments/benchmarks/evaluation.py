@@ -21,6 +21,7 @@ from abc_control.experiments.noisy import problems, repeated, single
 from abc_control.experiments.noisy.simulation import Simulation
 from abc_control.experiments.studies.noisy import KINDS
 from abc_control.experiments.study import Study
+from abc_control.evaluation.judged import Terms
 from abc_control.method.batch import actor_of
 from abc_control.method.model import Model
 from abc_control.selection.fitting import fit_model
@@ -106,7 +107,7 @@ def _controller(study: Study, name: str, task: Task) -> Model:
 
 
 def _evaluate(task: Task, model: Callable[[], Model], seed: int) -> dict[str, Any]:
-    return evaluate_log(model(), task.log(seed), progress=False).to_dict()
+    return evaluate_log(model(), task.log(seed), Terms(progress=False)).to_dict()
 
 
 def _gain(kind: type[Simulation], n_steps: int, model: Model) -> float:

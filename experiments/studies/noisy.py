@@ -14,6 +14,7 @@ from abc_control.experiments.noisy import problems, repeated, single
 from abc_control.experiments.noisy.claims import check_claims
 from abc_control.experiments.noisy.problems import Problem
 from abc_control.experiments.studies import streaming
+from abc_control.experiments.studies.support import shares_supported, tabulate_support
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.trial import Trial
 from abc_control.experiments.ward import Ward
@@ -32,6 +33,7 @@ KINDS = {
 IDLE = {"placebo": single.Placebo, "inert clinic": repeated.InertClinic}
 _QUICK = "dose", "clinic", "streaming", "placebo"
 _QUICK_SHARE, _QUICK_TESTED = 0.1, 40
+_LATER_LOG = 1000  # added to a seed, for a log of fresh steps
 _N_REPEATS = 32  # rollouts behind one true advantage
 _COLUMNS = {
     "ours": "Ours",
@@ -59,6 +61,9 @@ def run(out: Path, quick: bool) -> None:
             check = partial(_claims, kind, n_tested, 2 if quick else _N_REPEATS)
             claims[name] = [trial.cell("claims", check, trial) for trial in trials]
     _tabulate_scores(study, scores)
+    tabulate_support(
+        study, scores, {"support": "", "support-cluttered": ", 30 irrelevant features"}
+    )
     _tabulate_claims(study, claims)
     study.finish({"scores": scores, "claims": claims})
 
@@ -86,12 +91,18 @@ def _scores(study: Study, name: str, task: Problem, seed: int) -> dict[str, Any]
             model = fit_model(trial.data, replace(trial.config, belief="response"), False)
         return task.score(networks_alone(model), trial.data.schema)
 
+    def support(task: Problem, trial: Trial) -> tuple[float, float]:
+        return shares_supported(trial.model, task.log(seed + _LATER_LOG, _QUICK_SHARE))
+
     wide = problems.cluttered(task)
-    methods: dict[str, Callable[[], float]] = {
+    widely = _trial(study, f"{name}-cluttered", wide, seed)
+    methods: dict[str, Callable[[], Any]] = {
         "ours": partial(ours, task, trial),
         "networks": networks,
         "quarter": partial(ours, task, _trial(study, f"{name}-quarter", task, seed, 0.25)),
-        "cluttered": partial(ours, wide, _trial(study, f"{name}-cluttered", wide, seed)),
+        "cluttered": partial(ours, wide, widely),
+        "support": partial(support, task, trial),
+        "support-cluttered": partial(support, wide, widely),
     }
     if name in KINDS and KINDS[name].horizon == 1:
         methods["boosting"] = lambda: task.score(

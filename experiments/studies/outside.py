@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from abc_control.evaluation.judged import Terms
 from abc_control.evaluation.offline import evaluate_log
 from abc_control.experiments.baselines.fitted_q import FittedQ
 from abc_control.experiments.baselines.linear_mpc import LinearMPC
@@ -14,6 +15,7 @@ from abc_control.experiments.outside import vitals
 from abc_control.experiments.outside.heater import Heater
 from abc_control.experiments.outside.insulin import Insulin
 from abc_control.experiments.real_data import require_data
+from abc_control.experiments.studies.support import shares_supported, tabulate_support
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.trial import Trial
 from abc_control.method.batch import actor_of
@@ -50,6 +52,7 @@ def run(out: Path, quick: bool) -> None:
         runs = [_measured(study, name, seed) for seed in study.seeds]
         found[name] = {"ends": study.cell((name, "ends"), ends), "seeds": runs}
     _tabulate_shares(study, found)
+    tabulate_support(study, found, {"support": ""})
     if "insulin" in found:
         _tabulate_insulin(study, found["insulin"])
     study.finish(found)
@@ -67,7 +70,7 @@ def _measured(study: Study, name: str, seed: int) -> dict[str, Any]:
         return {"return": returns.mean(), "low": isinstance(world, Insulin) and world.lows.mean()}
 
     def judged(model: Model) -> dict[str, Any]:
-        evaluation = evaluate_log(model, log(seed + _LATER_LOG, share), progress=False)
+        evaluation = evaluate_log(model, log(seed + _LATER_LOG, share), Terms(progress=False))
         gains = {method: vars(gain) for method, gain in evaluation.gains.items()}
         return played(actor_of(model)) | {"verdict": evaluation.verdict, "gains": gains}
 
@@ -87,6 +90,7 @@ def _measured(study: Study, name: str, seed: int) -> dict[str, Any]:
         "planner": lambda: played(planner_alone(named("planned"))),
         "peer": lambda: played(peer()),
         "quarter": lambda: played(actor_of(quarter.model), quarter),
+        "support": lambda: shares_supported(trial.model, log(seed + _LATER_LOG, share)),
     }
     if kind is Insulin:
         methods["response"] = lambda: judged(named("response"))

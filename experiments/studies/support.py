@@ -1,11 +1,13 @@
-"""How often a controller calls ordinary steps supported, and steps with a reading outside its log."""
+"""How often ordinary steps are supported, and steps with a reading outside the log."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from abc_control.corpus.columns import in_terms_of
 from abc_control.corpus.dataset import Dataset
+from abc_control.experiments.study import Study, spread
 from abc_control.method.batch import Batch
 from abc_control.method.model import Model
 from abc_control.method.splits import sample_of
@@ -33,3 +35,15 @@ def shares_supported(model: Model, fresh: Dataset) -> tuple[float, float]:
         )
 
     return supported(log), supported(replace(log, observations=moved))
+
+
+def tabulate_support(study: Study, results: dict[str, Any], kinds: dict[str, str]) -> None:
+    """``kinds`` gives, for each key of a seed's results, what its columns' titles end with."""
+    titles = "Ordinary steps", "One reading moved"
+    header = ["Task", *(title + end for end in kinds.values() for title in titles)]
+    rows = [
+        [name]
+        + [spread(100 * run[key][k] for run in found["seeds"]) for key in kinds for k in (0, 1)]
+        for name, found in results.items()
+    ]
+    study.table("Supported decisions, %", header, rows)

@@ -60,7 +60,8 @@ def test_among_irrelevant_features_ordinary_steps_are_supported_and_moved_ones_a
     model = Controller.fit(problem.log(0, 0.6), Config(belief="response", n_updates=2000))._model
     ordinary, moved = shares_supported(model, problem.log(1, 0.2))
     assert (ordinary > 0.95, moved) == (True, 0)
-    assert {0, 1} <= set(model.nearness.features) and len(model.nearness.features) < 10
+    assert {0, 1} <= set(model.nearness.features)
+    assert len(model.nearness.features) < 10
 
 
 @pytest.mark.parametrize("belief", ["response", "dynamics"])

@@ -95,6 +95,14 @@ class CohortEncoder(Encoder, ABC):
     def practice(self, windows: Floats) -> LearnedPractice:
         return practice_of(self._network("usual")(self.inputs(windows)), self.scaler, self.weights)
 
+    def mean_actions(self, windows: Floats, folds: Ints) -> Floats:
+        """(n, n_action_inputs) usual practice's mean, each by its own member."""
+        outputs = self._network("usual")(self.inputs(windows))
+        means = [practice_of(member[None], self.scaler, self.weights).mean for member in outputs]
+        return np.column_stack(
+            [out_of_fold(part, folds) for part in np.transpose(means, (2, 0, 1))]
+        )
+
     def expected(self, windows: Floats, folds: Ints | None = None) -> Floats:
         """(n,) the return from each history, before its action is known."""
         return out_of_fold(self.expectations(windows), folds)

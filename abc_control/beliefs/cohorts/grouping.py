@@ -13,6 +13,7 @@ from abc_control.corpus.cases import Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.objectives import action_groups
 from abc_control.method import splits
+from abc_control.method.mean_effects import regress
 from abc_control.method.model import Calibration
 from abc_control.method.search import Search
 from abc_control.solvers.arrays import Floats, Ints
@@ -20,7 +21,7 @@ from abc_control.solvers.kmeans import kmeans
 from abc_control.solvers.threads import in_chunks
 
 _LEAST_SIZE, _LEAST_COHORTS = 8, 128
-_LEAST_TRUST = 0.1
+_SURE = 2.0  # standard errors that are taken off the trust
 _NEIGHBORS = 4  # with more, a hull reaches for cohorts of quite another advantage
 _MOST_CHECKED = 20_000
 
@@ -117,7 +118,12 @@ class PlacedRows:
         rows = splits.sample_of(self.data.acted, _MOST_CHECKED, self.config.seed)
         missed = outcomes - self.advantages
         blends = self.predicted(search, rows, missed)
-        return float(np.clip(blends @ missed[rows] / (blends @ blends or 1.0), _LEAST_TRUST, 1))
+        if not blends.any():
+            return 1.0
+        weights, clusters = self.data.counts[rows], self.data.clusters_of(rows)
+        slopes = regress(missed[rows], blends[:, None], np.empty((len(rows), 0)), weights, clusters)
+        (slope,), (error,) = slopes.contrasts(np.eye(1))
+        return float(np.clip(slope - _SURE * error, 0, 1))
 
     def shrunk(self, outcomes: Floats, trust: float) -> Floats:
         return self.advantages + trust * (outcomes - self.advantages)

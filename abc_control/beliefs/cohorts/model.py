@@ -129,10 +129,12 @@ class CohortModel(Model):
 
     def errors(self, appraisal: Appraisal) -> Floats:
         """Rows share the networks' faults, so however many they are, some doubt remains."""
-        return np.hypot(appraisal.errors, self.calibration.shared_error * (appraisal.errors > 0))
+        return np.hypot(appraisal.errors, self.calibration.shared_error)
 
     def doubts(self, appraisal: Appraisal) -> Floats:
-        return appraisal.errors
+        if self.simulates:  # the referee has tried its departures
+            return appraisal.errors
+        return np.hypot(appraisal.errors, self.calibration.shared_error / 2)
 
     @cached_property
     def residual_cost(self) -> float:

@@ -61,6 +61,8 @@ class Training(Generic[AnyEncoder]):
         self.rows = rows = np.flatnonzero(data.acted & (folds >= 0))
         self.folds, self.actions = folds[rows], data.actions[rows]
         self.windows = encoder.windows(data.observations, data.actions, data.steps).at(rows)
+        self._counts = data.counts[rows] if data.weighted else None
+        self._sampled = None if data.weights is None else data.weights[rows]
         self.round = -(-config.n_updates // _SHARE_OF_UPDATES)
 
     def learn(self, weights: dict[str, Floats]) -> None:
@@ -73,13 +75,18 @@ class Training(Generic[AnyEncoder]):
         penalty: Floats | float,
         rare_size: float = 1.0,
         folds: Ints | None = None,
+        of_practice: bool = False,
     ) -> CrossFitting:
-        """Of a new network, with this share of the lasso on each input."""
+        """Of a new network, with this share of the lasso on each input.
+
+        Practice is learned as it was, and not as known probabilities would weigh it.
+        """
         lasso = np.full(inputs.shape[1], _LASSO / np.sqrt(len(inputs))) * penalty
         sizes, device = (inputs.shape[1], n_outputs), choose_device(self.config.device)
         network = Ensemble(*sizes, self.encoder.scaler, self.generator, rare_size=rare_size)
         folds = self.folds if folds is None else folds
-        return CrossFitting(network, inputs, folds, lasso, device, self.generator)
+        weights = self._sampled if of_practice else self._counts
+        return CrossFitting(network, inputs, folds, lasso, device, self.generator, weights)
 
     def learn_transition(self, data: Dataset) -> None:
         """Ridge regression on the rows whose next observation is logged."""
@@ -95,12 +102,12 @@ class Training(Generic[AnyEncoder]):
         scaler = self.encoder.scaler
         width, n_updates = len(scaler.action_mean), _PRACTICE_ROUNDS * self.round
         if scaler.schema.action.discrete:
-            usual = self.fitting(inputs, width, LIGHT_LASSO)
+            usual = self.fitting(inputs, width, LIGHT_LASSO, of_practice=True)
             usual.fit("usual practice", self.actions[None], ensemble.cross_entropy, n_updates)
             self.learn(usual.network.weights("usual"))
             return usual.network
         scaled = scaler.actions(self.actions)[:, :-1]
-        usual = self.fitting(inputs, N_COMPONENTS * (1 + 2 * width), LIGHT_LASSO)
+        usual = self.fitting(inputs, N_COMPONENTS * (1 + 2 * width), LIGHT_LASSO, of_practice=True)
         usual.fit("usual practice", scaled[None], ensemble.mixture_deviance, n_updates)
         self.learn(usual.network.weights("usual"))
         departures = scaled - self.encoder.practice(self.windows).mean

@@ -126,7 +126,7 @@ def fit_corpus(
     }
     calibration = replace(calibration, predictable=predictable, **found)
     epsilon = epsilon_of(config, calibration.residuals)
-    search = rows.pooled(data.acted.astype(float), calibration.pool_radius)
+    search = rows.pooled(data.counts, calibration.pool_radius)
     del rows  # valuing needs the room
     model = DynamicsModel(search, calibration, epsilon, held_out, np.ones(data.n_episodes), None)
     return with_values(model, progress, client).tested()

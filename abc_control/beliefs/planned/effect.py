@@ -21,7 +21,7 @@ def effect_of(planner: Planner) -> float:
     data, seed = planner.replay.log, planner.config.seed
     for most in (_FIRST_ROWS, _MOST_ROWS):
         rows = splits.sample_of(data.acted, most, seed)
-        found = effects.statistic(_products(planner, rows), data.episodes[rows])
+        found = effects.statistic(_products(planner, rows), data.clusters_of(rows))
         if found >= effects.PLAIN or len(rows) < most:
             break
     return found

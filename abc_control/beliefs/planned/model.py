@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from abc_control.beliefs.cohorts.averages import Averages
 from abc_control.beliefs.cohorts.encoder import CohortEncoder
 from abc_control.beliefs.cohorts.grouping import UnplacedRows
 from abc_control.beliefs.cohorts.model import CohortModel
@@ -15,7 +16,7 @@ from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.method.model import SURE_EFFECT
-from abc_control.method.revision import Revision
+from abc_control.method.revision import Revision, row_counts
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.threads import in_chunks
 from abc_control.world.suitability import why_no_model
@@ -59,9 +60,13 @@ class PlannedModel(CohortModel):
         values[plan.rows] = plan.values
         rows = UnplacedRows(data, plan.encoder, config, folds, values, expected)
         model = cls.of(rows, plan.effect >= SURE_EFFECT, held_out, weights, step_weights)
-        shared = _SHARED * model.calibration.noise
-        calibration = replace(model.calibration, effect=plan.effect, shared_error=shared)
-        return replace(model, calibration=calibration).tested()
+        counts = row_counts(data, weights, step_weights)
+        averages = Averages(plan.encoder, data, folds, counts, config.discount)
+        return model.having(
+            effect=plan.effect,
+            shared_error=_SHARED * model.calibration.noise,
+            mean_effects=averages.summed_up(averages.regress()),
+        ).tested()
 
     def revised(self, revision: Revision, progress: Progress) -> Self:
         retrains = revision.retrains or bool((revision.origins < 0).any())

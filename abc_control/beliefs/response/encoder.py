@@ -15,7 +15,7 @@ from abc_control.solvers.arrays import Floats, Ints
 
 KIND = "response"
 # The lasso and the starting weights both favour a large input or output.
-NEXT_SIZE, _EFFECT_SIZE, _OWN_HEAD_SIZE = 3.0, 5.0, 0.3
+NEXT_SIZE, _EFFECT_SIZE, OWN_HEAD_SIZE = 3.0, 5.0, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class ResponseEncoder(CohortEncoder):
     def _heads(self) -> Floats:
         """Of each label, and last of an action that is not known."""
         n = self.scaler.schema.action.n_labels
-        return np.column_stack([np.ones(n + 1), _OWN_HEAD_SIZE * np.eye(n + 1, n)])
+        return np.column_stack([np.ones(n + 1), OWN_HEAD_SIZE * np.eye(n + 1, n)])
 
     @cached_property
     def _next_step(self) -> tuple[Floats, Floats, Floats, Floats]:

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from abc_control.beliefs.cohorts.averages import Averages
 from abc_control.beliefs.cohorts.encoder import CohortEncoder
 from abc_control.beliefs.cohorts.grouping import UnplacedRows
 from abc_control.beliefs.cohorts.model import CohortModel
 from abc_control.beliefs.response.effect import effect_of
 from abc_control.beliefs.response.encoder import ResponseEncoder
 from abc_control.beliefs.response.returns import Returns
+from abc_control.beliefs.response.separate import calibrated
 from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.model import Encoder
 from abc_control.method import splits
-from abc_control.method.revision import Revision
+from abc_control.method.mean_effects import MeanEffects
+from abc_control.method.revision import Revision, row_counts
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:
@@ -49,20 +52,42 @@ class ResponseModel(CohortModel):
         from abc_control.beliefs.response.iteration import fit_response  # it imports torch
 
         folds = splits.folds_of(data, np.random.default_rng(config.seed))
-        encoder = fit_response(data, folds, config, progress)
-        figures, shared = (
-            _values(encoder, data, folds, config, 1.0),
-            _shared_error(encoder, data, config),
+        encoder, counts = (
+            fit_response(data, folds, config, progress),
+            row_counts(data, weights, step_weights),
         )
-
-        rows = UnplacedRows(data, encoder, config, folds, *figures)
-        model = cls.of(rows, True, held_out, weights, step_weights).tested()
-        effect = model.calibration.effect
+        if data.one_step:
+            encoder, mean_effects, effect = calibrated(encoder, data, folds, counts)
+        else:
+            averages = Averages(encoder, data, folds, counts, config.discount)
+            mean_effects, effect = averages.summed_up(averages.regress()), None
+        rows = UnplacedRows(
+            data, encoder, config, folds, *_values(encoder, data, folds, config, 1.0)
+        )
+        found: dict[str, Any] = {
+            "mean_effects": mean_effects,
+            "shared_error": _shared_error(encoder, data, mean_effects),
+        }
+        model = (
+            cls.of(rows, True, held_out, weights, step_weights)
+            .having(effect=effect, **found)
+            .tested()
+        )
         if model.sees_no_effect:  # its advantages are noise, and must not say what is alike
-            model = cls.of(rows, False, held_out, weights, step_weights)
-        return replace(
-            model, calibration=replace(model.calibration, shared_error=shared, effect=effect)
+            found["effect"] = model.calibration.effect
+            model = cls.of(rows, False, held_out, weights, step_weights).having(**found)
+        return model
+
+    def revised(self, revision: Revision, progress: Progress) -> Self:
+        if revision.retrains or not revision.data.one_step or self.calibration.mean_effects is None:
+            return super().revised(revision, progress)
+        assert isinstance(revision.encoder, ResponseEncoder)
+        assert revision.folds is not None
+        encoder, mean_effects, effect = calibrated(
+            revision.encoder, revision.data, revision.folds, revision.counts, again=True
         )
+        renewed = self.having(mean_effects=mean_effects, effect=effect)
+        return CohortModel.revised(renewed, replace(revision, encoder=encoder), progress)
 
     def revalued(self, revision: Revision, progress: Progress) -> tuple[Floats, Floats]:
         return _values(
@@ -79,6 +104,8 @@ class ResponseModel(CohortModel):
         return _values(self.encoder, data, folds, self.search.config, self.calibration.trust)
 
     def effect(self) -> float:
+        if self.search.data.one_step and self.calibration.mean_effects is not None:
+            return self.calibration.effect or 0.0  # it was found with the mean effects
         assert isinstance(self.encoder, ResponseEncoder)
         return effect_of(self, self.encoder)
 
@@ -94,11 +121,14 @@ def _values(
     return advantages + trust * (surprises - advantages), expected
 
 
-def _shared_error(encoder: CohortEncoder, data: Dataset, config: Config) -> float:
+def _shared_error(encoder: CohortEncoder, data: Dataset, mean_effects: MeanEffects) -> float:
     """The jackknife error of one action's advantage over another's, from the members' spread."""
-    rows = splits.sample_of(data.acted, _MOST_CHECKED, config.seed)
+    rows = splits.sample_of(data.acted, _MOST_CHECKED, 0)
     windows = encoder.windows(data.observations, data.actions, data.steps).at(rows)
     each, taken, usual = np.arange(len(rows)), data.actions[rows], encoder.practice(windows).usual
     gains = encoder.advantages(windows, each, taken) - encoder.advantages(windows, each, usual)
     variances = (len(gains) - 1) * gains.var(axis=0)[(taken != usual).any(axis=1)]
-    return float(f"{np.sqrt(variances.sum() / max(len(variances), 1)):.2g}")
+    variance = variances.sum() / max(len(variances), 1)
+    if data.one_step and data.schema.action.discrete and mean_effects.shares is None:
+        variance += np.mean(np.square(mean_effects.errors)[taken[:, 0].astype(int)]) * 2
+    return float(f"{np.sqrt(variance):.2g}")

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from abc_control.common.checks import whole
 from abc_control.common.errors import InputError
 from abc_control.common.messages import counted, quoted
-from abc_control.common.progress import Progress, progress_bar
+from abc_control.common.progress import progress_bar
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.readers.formats.sources import Source
+from abc_control.encoder.model import Encoder
 from abc_control.evaluation.assessment import verdict
 from abc_control.evaluation.assessment.changes import Description
 from abc_control.evaluation.assessment.outcomes import (
@@ -27,14 +27,12 @@ from abc_control.evaluation.assessment.results import Finding, Findings
 from abc_control.evaluation.assessment.sensitivity import recorded_strengths, sensitivity_of
 from abc_control.evaluation.assessment.stability import stability_of
 from abc_control.evaluation.doubly_robust import Contrasts, Gain, doubly_robust
-from abc_control.evaluation.held_out import held_out_steps
-from abc_control.evaluation.modelled import modelled_gain
+from abc_control.evaluation.judged import Terms, to_judge
 from abc_control.evaluation.offline import evaluation_of, shares
 from abc_control.evaluation.steps import LEAST_EPISODES, Steps
 from abc_control.evaluation.verdict import reliable
-from abc_control.explain.choice import why_it_stays
-from abc_control.method.batch import Advice, advise_in
-from abc_control.method.choosing import threshold
+from abc_control.explain.effects import describe_staying
+from abc_control.method.batch import Advice
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Bools
 
@@ -52,22 +50,14 @@ class Questions:
     outcomes: Names
     placebos: Names
     n_refits: int
-    probability: Any
-    probability_of: Any
-    epsilon: float | None
-    quantile: float | None
-    seed: int
-    progress: Progress
+    terms: Terms
 
 
-def assess(model: Model, source: Dataset | Source, asked: Questions) -> Findings:
-    limits, seed = (asked.epsilon, asked.quantile), whole("seed", asked.seed, 0)
-    threshold(model, *limits)
-    n_refits = whole("n_refits", asked.n_refits, 0, _MOST_REFITS)
+def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> Findings:
+    terms, n_refits = asked.terms, whole("n_refits", asked.n_refits, 0, _MOST_REFITS)
+    limits, seed, progress = (terms.epsilon, terms.quantile), terms.seed, terms.progress
     by, outcomes, placebos = (_names(n, getattr(asked, n)) for n in ("by", "outcomes", "placebos"))
-    parted, [steps], notes = held_out_steps(
-        [model], source, asked.probability, asked.probability_of
-    )
+    steps, advise = to_judge(model, source, terms)
 
     # Whatever can be refused is refused before the work.
     outcomes = list(dict.fromkeys([*dict(steps.log.schema.components), *outcomes]))
@@ -80,25 +70,22 @@ def assess(model: Model, source: Dataset | Source, asked: Questions) -> Findings
         {text: columns.placebo(text) for text in placebos},
     )
 
-    [model], acted, rewarded = parted, steps.acted, model.objective.rewarded
-    encoder, discount, corpus = (
-        model.search.encoder,
-        model.search.config.discount,
-        model.search.data,
-    )
-    advice = advise_in(model, steps.log, steps.rows, *limits, asked.progress)
+    model, encoder, followed, advice, _ = judged = advise()
+    acted, rewarded = steps.acted, model.objective.rewarded
+    discount, corpus = model.search.config.discount, model.search.data
     if rewarded:
         idle = {LOOK_ALIKE: look_alikes(encoder, steps, discount)} | idle
-    steps = steps.following(advice.actions)
-
-    with progress_bar("assessing", 4, asked.progress) as bar:
+    steps = followed
+    if not model.has_usual:  # so it departs wherever the lottery drew another action
+        advice = advice._replace(usual=np.where(acted[:, None], steps.taken, advice.usual))
+    with progress_bar("assessing", 4, progress) as bar:
         described = Description(model, steps, *limits)
         departs = acted & ~described.agree(advice.actions, advice.usual)
         rules, by_rules = described.rules()
         bar.update()
         gain, fifths, rules_gain, sensitivity = None, tuple[Finding, ...](), None, None
         if rewarded:
-            gain, fifths = _gain_and_fifths(model, steps, advice, departs)
+            gain, fifths = _gain_and_fifths(model, encoder, steps, advice, departs)
         if gain and reliable(gain):
             [simpler] = doubly_robust(encoder, steps.following(by_rules), discount)
             rules_gain, own = reliable(simpler - gain), described.own.taken
@@ -108,15 +95,16 @@ def assess(model: Model, source: Dataset | Source, asked: Questions) -> Findings
             agrees = described.agree(steps.advice, steps.taken)
             sensitivity = sensitivity_of(gain, steps, agrees, discount, recorded)
         bar.update()
-        subgroups = {text: in_subgroups(groups[text], model, steps, departs) for text in by}
+        subgroups = {
+            text: in_subgroups(groups[text], model, encoder, steps, departs) for text in by
+        }
         bar.update()
         others, checks = (
             tuple(on_outcome(n, encoder, steps, d[n]) for n in d) for d in (paid, idle)
         )
         bar.update()
 
-    modelled = modelled_gain(model, steps, limits, seed, asked.progress) if rewarded else None
-    evaluation = evaluation_of(model, steps, advice.supported, gain, modelled, notes, seed)
+    evaluation = evaluation_of(judged, gain, terms)
     agreeing = described.agree(by_rules, steps.advice)
     rates = shares(steps, seed, departures=(departs, acted), rules=(agreeing, acted))
     needed = verdict.more_episodes(model, evaluation, gain) if gain else None
@@ -131,7 +119,8 @@ def assess(model: Model, source: Dataset | Source, asked: Questions) -> Findings
         departures=rates["departures"],
         changes=described.changes(advice, departs),
         usage=described.usage(),
-        departs_where=described.departs_where(departs),
+        departs_where=described.departs_where(departs) if model.has_usual else (),
+        lottery=not model.has_usual,
         rules=rules,
         rules_agreement=rates["rules"],
         rules_gain=rules_gain,
@@ -142,26 +131,27 @@ def assess(model: Model, source: Dataset | Source, asked: Questions) -> Findings
         rarely_taken=described.rarely_taken(),
         sensitivity=sensitivity,
         placebos=checks,
-        stability=stability_of(model, steps, advice, n_refits, limits, seed, asked.progress)
+        stability=stability_of(model, steps, advice, n_refits, limits, seed, progress)
         if n_refits
         else None,
     )
     randomised = steps.probabilities is not None and not steps.times.any()
-    stays = why_it_stays(model) if model.stays else None
+    stays = describe_staying(model)
     return verdict.concluded(findings, needed, stays, randomised)
 
 
 def _gain_and_fifths(
-    model: Model, steps: Steps, advice: Advice, departs: Bools
+    model: Model, encoder: Encoder, steps: Steps, advice: Advice, departs: Bools
 ) -> tuple[Gain, tuple[Finding, ...]]:
     """The departures are ranked by the advantage that the model states for them."""
-    ranked, search = np.flatnonzero(departs & np.isfinite(advice.advantages)), model.search
+    asked = departs if model.has_usual else steps.acted  # or the draw would choose the steps
+    ranked, search = np.flatnonzero(asked & np.isfinite(advice.advantages)), model.search
     parts = np.array_split(ranked[np.argsort(advice.advantages[ranked], kind="stable")], 5)
     contrasts = None
     if min(len(np.unique(steps.units[part])) for part in parts) >= LEAST_EPISODES:
         groups = np.column_stack([np.isin(np.arange(len(departs)), part) for part in parts])
         contrasts = Contrasts(steps.following(advice.usual).advice, groups)
-    gain, *others = doubly_robust(search.encoder, steps, search.config.discount, None, contrasts)
+    gain, *others = doubly_robust(encoder, steps, search.config.discount, None, contrasts)
     return gain, tuple(
         Finding(
             name,

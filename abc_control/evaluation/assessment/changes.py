@@ -54,10 +54,13 @@ class Description:
 
     def usage(self) -> dict[str, tuple[float, float]]:
         """How often the log, and the controller in the same histories, take each action."""
-        pair = self._steps.taken[self._steps.acted], self._steps.advice[self._steps.acted]
-        bands = self._space.bands(self.own.taken, _TAIL)[:_MOST_ACTIONS]
+        steps, bands = self._steps, self._space.bands(self.own.taken, _TAIL)[:_MOST_ACTIONS]
         return {
-            name: (float(test(pair[0]).mean()), float(test(pair[1]).mean())) for name, test in bands
+            name: (
+                steps.share(test(steps.taken), steps.acted),
+                steps.share(test(steps.advice), steps.acted),
+            )
+            for name, test in bands
         }
 
     def departs_where(self, departs: Bools) -> tuple[Region, ...]:

@@ -51,14 +51,14 @@ def on_outcome(name: str, encoder: Encoder, steps: Steps, outcome: Outcome) -> F
     if steps.n_units >= LEAST_EPISODES and np.ptp(returns) > 0:
         gain = reliable(doubly_robust(encoder, steps, 1.0)[0])
     if gain and np.all(returns == np.abs(returns).round()):  # a count falls to 0 at most
-        most = returns.mean() + 3 * returns.std() / np.sqrt(len(returns))
+        most = steps.mean(returns) + 3 * returns.std() / np.sqrt(len(returns))
         gain = Estimate(*(float(max(number, -most)) for number in astuple(gain)))
-    logged = float(returns.mean()) if steps.n_units >= LEAST_DESCRIBED else None
+    logged = steps.mean(returns) if steps.n_units >= LEAST_DESCRIBED else None
     return Finding(name, steps.n_episodes, logged, gain)
 
 
 def in_subgroups(
-    groups: dict[str, Bools], model: Model, steps: Steps, departs: Bools
+    groups: dict[str, Bools], model: Model, encoder: Encoder, steps: Steps, departs: Bools
 ) -> tuple[Finding, ...]:
     """They share the regressions, in which each has terms of its own. Alone, most are too small."""
     search, gains, returns = model.search, {}, None
@@ -66,15 +66,15 @@ def in_subgroups(
         returns = steps.returns(search.config.discount)
         if large := [name for name, units in groups.items() if units.sum() >= LEAST_EPISODES]:
             members = np.column_stack([groups[name] for name in large])
-            found = doubly_robust(search.encoder, steps, search.config.discount, members)
+            found = doubly_robust(encoder, steps, search.config.discount, members)
             gains = dict(zip(large, map(reliable, found), strict=True))
 
     def finding(name: str, units: Bools) -> Finding:
         n_episodes, inside = steps.within(units).n_episodes, units[steps.units] & steps.acted
         if not steps.describable(inside):
             return Finding(name, n_episodes, None, None)
-        logged = None if returns is None else float(returns[units].mean())
-        return Finding(name, n_episodes, logged, gains.get(name), float(departs[inside].mean()))
+        logged = None if returns is None else steps.mean(returns, units)
+        return Finding(name, n_episodes, logged, gains.get(name), steps.share(departs, inside))
 
     return tuple(map(finding, groups, groups.values()))
 

@@ -115,6 +115,7 @@ class Findings:
     changes: dict[str, float]
     usage: dict[str, tuple[float, float]]
     departs_where: tuple[Region, ...]
+    lottery: bool
     rules: tuple[Rule, ...]
     rules_agreement: Estimate
     rules_gain: Estimate | None

@@ -32,9 +32,10 @@ def sensitivity_of(
     estimate, discounts = gain.estimate(), discount**steps.times
     assert estimate.low is not None
     assert estimate.high is not None
-    exposure = discounts @ (steps.acted & ~agrees) / steps.n_units
+    sampled = steps.weights[steps.units]
+    exposure = (sampled * discounts) @ (steps.acted & ~agrees) / steps.n_units
     # The steps that did as advised stand in for those that did not.
-    weights = steps.acted * ((gain.weights - discounts).clip(0) * (agrees + 0.01) + 1e-9)
+    weights = sampled * steps.acted * ((gain.weights - discounts).clip(0) * (agrees + 0.01) + 1e-9)
     down, up = (exposure * _worst(sign * gain.errors, weights) for sign in (1, -1))
     gains = np.column_stack([estimate.value - down, estimate.value + up])
     intervals = np.column_stack([estimate.low - down, estimate.high + up])

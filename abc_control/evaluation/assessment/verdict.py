@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from abc_control.common.messages import counted
 from abc_control.common.text import percent, show
+from abc_control.evaluation.arms import beside_the_best
 from abc_control.evaluation.assessment.results import Finding, Findings, Sensitivity
 from abc_control.evaluation.doubly_robust import Gain
 from abc_control.evaluation.results import Evaluation, written
@@ -68,6 +69,7 @@ def concluded(
         )
         return replace(found, verdict="cannot tell", reason=reason, more_episodes=None)
     parts = [found.reason]
+    practice = "the log's lottery" if found.lottery else "usual practice"
     by_model = _rests_on_model(found)
     if (
         found.verdict != "cannot tell"
@@ -76,10 +78,12 @@ def concluded(
         and not by_model
     ):
         parts = [
-            f"The controller looks {found.verdict} than the log. It departs from usual practice at "
+            f"The controller looks {found.verdict} than the log. It departs from {practice} at "
             f"{percent(found.departures.value)} of the steps, and changes {describe_return(found)} "
             f"by {written(found.gain)}, from {show(found.evaluation.logged_value.value, 3)}."
         ]
+    if found.verdict == "better":
+        parts.append(beside_the_best(found.evaluation).strip())
     if found.evaluation.doubts and found.verdict == "cannot tell":
         parts = [f"{CANNOT_TELL}: {found.evaluation.doubts['dr']}."]
     elif found.evaluation.doubts:
@@ -87,7 +91,7 @@ def concluded(
     if (n_episodes := found.evaluation.n_episodes) < LEAST_EPISODES and not found.sensitivity:
         parts.append(f"With {counted(n_episodes, 'held-out episode')}, every figure here is rough.")
     if why_it_stays:
-        parts.append(f"{why_it_stays}, so the controller keeps to usual practice.")
+        parts.append(why_it_stays)
     if needed:
         more = counted(needed.episodes, "more episode")
         parts.append(
@@ -107,7 +111,7 @@ def concluded(
     sensitivity = found.sensitivity
     if sensitivity and randomised:
         sensitivity = replace(sensitivity, fragile=False)
-    return replace(found, reason=" ".join(parts), sensitivity=sensitivity)
+    return replace(found, reason=" ".join(filter(None, parts)), sensitivity=sensitivity)
 
 
 def _rests_on_model(found: Findings) -> bool:

@@ -58,6 +58,8 @@ def _changes(found: Findings) -> Iterator[Block]:
     same = f"does what was actually done at {_share(found, agreement)}"
     if found.verdict is None:
         yield f"The controller {same} of the steps."
+    elif found.lottery:
+        yield f"Practice was a lottery, with no usual action. The controller {same} of the steps."
     elif not found.changes:
         yield f"The controller never departs from usual practice here, and {same} of the steps."
     else:
@@ -72,7 +74,7 @@ def _changes(found: Findings) -> Iterator[Block]:
     if found.changes and found.departs_where:
         rows = [[str(r), percent(r.share), percent(r.rate)] for r in found.departs_where]
         yield Table(["For whom", "Steps", "Departs at"], rows)
-    elif found.changes:
+    elif found.changes and not found.lottery:
         yield "No simple condition picks out the steps at which it departs."
 
 
@@ -117,6 +119,12 @@ def _value(found: Findings) -> Iterator[Block]:
             "An episode counts where its first step does, so the column must be known by then. "
             "Among several subgroups, one may stand out by chance."
         )
+    if evaluation.actions and found.sensitivity:
+        rows = [[name, written(value)] for name, value in evaluation.actions.items()]
+        rows.append(["as the controller advises", written(evaluation.values["dr"])])
+        yield Table([f"If everyone's {show(found.action)} were", "Mean return"], rows)
+        gains = [[name, written(gain)] for name, gain in evaluation._rivals().items()]
+        yield Table(["The controller's gain", "Estimate"], gains)
     if found.outcomes:
         yield _table("Other outcome", "The log's mean", "Change", found.outcomes)
     if any(fifth.gain for fifth in found.fifths):

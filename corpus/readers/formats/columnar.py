@@ -17,11 +17,12 @@ from abc_control.corpus.readers.formats.frame import Parts, table_of_series
 
 
 def open_columnar(
-    stream: BinaryIO, name: str, only: str | None = None
+    stream: BinaryIO, name: str, only: str | None = None, request: Request | None = None
 ) -> tuple[int, Iterator[tuple[str, Any]]]:
     """Return the number of rows, and each column's name and Arrow array, loaded when reached.
 
-    With ``only``, a Parquet file's other columns may be left out.
+    With ``only``, a Parquet file's other columns may be left out. As in a DataFrame, the
+    index that pandas saved there is a column only if the ``request`` names it.
     """
     size = stream.seek(0, 2)
     stream.seek(0)
@@ -57,6 +58,10 @@ def open_columnar(
     names = file.schema_arrow.names
     if len(set(names)) < len(names):
         return layout.num_rows, _decoded(zip(names, file.read().columns, strict=True), size, name)
+    if request is not None:
+        wanted = Request([*request.named, *request.ignored], (), False, request.optional)
+        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+        names = [key for key in names if key not in index or wanted.select([key])]
     names = [key for key in names if only is None or name_key(key) == name_key(only)]
     stored = ((key, file.read([key], use_threads=False)[key]) for key in names)
     return layout.num_rows, _decoded(stored, size, name)

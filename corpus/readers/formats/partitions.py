@@ -50,7 +50,7 @@ class Partition:
 
     def read(self, request: Request) -> Table:
         arrow = require("pyarrow", "arrow")
-        tables = [self._load(file) for file in self.files]
+        tables = [self._load(file, None, request) for file in self.files]
         for file, table in zip(self.files, tables, strict=True):
             if odd := sorted({*table.column_names} ^ {*tables[0].column_names}):
                 raise InputError(
@@ -85,12 +85,12 @@ class Partition:
                 parts.append(replace(self, files=files, episodes=(column, own)))
         return parts or [self]
 
-    def _load(self, file: Path, only: str | None = None) -> Any:
+    def _load(self, file: Path, only: str | None = None, request: Request | None = None) -> Any:
         arrow, name = require("pyarrow", "arrow"), self._shown(file)
         with (self.folder / file).open("rb") as stream, parsing(name, "Parquet"):
             if stream.read(4) != b"PAR1":
                 raise InputError(f"{name} is not Parquet. Move it out of the folder.")
-            n_rows, stored = open_columnar(stream, name, only)
+            n_rows, stored = open_columnar(stream, name, only, request)
             columns = list(stored)
         for key, is_key, text in (level.partition("=") for level in file.parent.parts):
             if is_key and unquote(key) not in dict(columns):

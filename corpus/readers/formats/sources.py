@@ -129,7 +129,9 @@ def _read_stream(
                 return _read_stream(inner, name, size, request, packed=True)
     if head.startswith((b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff")):
         with parsing(name, "Parquet" if head.startswith(b"PAR1") else "Arrow"):
-            return table_of_columns(*open_columnar(stream, name), Origin(name, file=True), request)
+            return table_of_columns(
+                *open_columnar(stream, name, None, request), Origin(name, file=True), request
+            )
     if head.startswith(b"\x89HDF"):
         with parsing(name, "HDF5"):
             return _read_hdf5(stream, name, size, request)

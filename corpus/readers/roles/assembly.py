@@ -16,6 +16,7 @@ from abc_control.corpus.readers.cells.table import Table
 from abc_control.corpus.readers.roles.actions import fit_actions, refuse_unclear_blanks
 from abc_control.corpus.readers.roles.assignment import Roles
 from abc_control.corpus.readers.roles.default_features import present_twin
+from abc_control.corpus.readers.roles.design import check_control, with_design
 from abc_control.corpus.readers.roles.ends import realigned
 from abc_control.corpus.readers.roles.episodes import Episodes
 from abc_control.corpus.readers.roles.features import fit_features, match_features
@@ -77,6 +78,8 @@ def assemble(
         times=episodes.times,
     )
     data = rewards.added_to(data)
+    flagged = numeric.read_flags(roles.timeout)[episodes.last_rows] if roles.timeout else False
+    data = with_design(data, roles, episodes, rewards.censored & np.logical_not(flagged))
     if not following:
         return data
     per_row = len(following[0].cells) == len(data)
@@ -141,6 +144,7 @@ def build_log(
     refuse_unclear_blanks(roles.action, closing)
     features, observations = fit_features(roles.features, episodes.order, roles.categorical)
     schema = Schema(features, space, **(roles.reward_spec.names() | names))
+    check_control(schema)
     explained = {column.name for column in roles.features}
     data = assemble(schema, roles, episodes, observations, actions, following, explained)
 

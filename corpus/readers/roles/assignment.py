@@ -15,6 +15,7 @@ from abc_control.corpus.readers.cells.times import dated, is_clock, is_day
 from abc_control.corpus.readers.roles.default_features import reason_to_leave_out
 from abc_control.corpus.readers.roles.options import CONVENTIONAL_NAMES, ORDER, Columns
 from abc_control.corpus.readers.roles.rewards import Formula, RewardSpec, find_rewards
+from abc_control.corpus.schema import DESIGN
 
 _AFTERWARDS = ("reward", "terminal", "timeout")
 
@@ -27,6 +28,7 @@ class Roles:
         scalar: Whether a continuous action is one number rather than an array.
         categorical: The features whose numbers are labels.
         date: The column of dates, if ``time`` joins it with a clock's.
+        design: By role, the columns that say how a study was run.
         left_out: The reason for each column that has no role.
     """
 
@@ -42,6 +44,7 @@ class Roles:
     date: Column | None = None
     reward_spec: RewardSpec = field(default_factory=RewardSpec)
     categorical: Collection[Column] = ()
+    design: dict[str, Column] = field(default_factory=dict)
     left_out: dict[Column, str] = field(default_factory=dict)
 
 
@@ -52,7 +55,9 @@ def conventional_roles(table: Table, columns: Columns) -> dict[str, Any]:
     claimed, found = columns.claimed(table), {}
     for role, names in CONVENTIONAL_NAMES.items():
         given = getattr(columns, role)
-        paid = role == "reward" and (columns.outcome is not None or isinstance(given, Mapping))
+        paid = role == "reward" and (
+            bool(columns.given("outcome", "duration")) or isinstance(given, Mapping)
+        )
         if as_names(given) or paid:
             continue
         for name in names:
@@ -95,7 +100,7 @@ def assign_roles(table: Table, columns: Columns) -> Roles:
     columns = _with_preset(table, table.preset, columns) if table.preset else columns
     for joined in (", ".join(as_names(columns.time)), ",".join(as_names(columns.time))):
         columns = replace(columns, time=joined) if joined and table.matches(joined) else columns
-    for role in (*ORDER, "reward", "outcome"):
+    for role in (*ORDER, *DESIGN, "reward", "outcome"):
         given = getattr(columns, role)
         if len(names := as_names(given)) > 1 + (role == "time") and not isinstance(given, Mapping):
             advice = " Give several as {name: weight}." if role == "reward" else ""
@@ -114,7 +119,12 @@ def assign_roles(table: Table, columns: Columns) -> Roles:
             f"{table.origin.name}: say which column holds the action. "
             f"Its columns are {listed(table.names, 40)}. abc-control inspect suggests their roles."
         )
-    taken = [*single.items(), *(("action", column) for column in action)]
+    design = {
+        role: table.find(name, f"given as the {role}")
+        for role in DESIGN
+        for name in columns.given(role)
+    }
+    taken = [*single.items(), *design.items(), *(("action", column) for column in action)]
     taken += [(role, source) for role, source in reward_spec.uses() if isinstance(source, Column)]
 
     left_out = _ignored(table, columns)
@@ -143,6 +153,7 @@ def assign_roles(table: Table, columns: Columns) -> Roles:
         whole and not is_list(columns.action),
         reward_spec=reward_spec,
         categorical=set(categorical),
+        design=design,
         left_out=left_out,
         **single,
     )
@@ -197,7 +208,12 @@ def _spent(table: Table, reward_spec: RewardSpec) -> dict[Column, str]:
 
 
 def _check_overlap(uses: Sequence[tuple[str, Column]]) -> None:
-    allowed = ({"time", "feature"}, {"reward", "terminal"}, {"outcome", "terminal"})
+    allowed: tuple[set[str], ...] = (
+        {"time", "feature"},
+        {"reward", "terminal"},
+        {"outcome", "terminal"},
+    )
+    allowed += {"cluster", "feature"}, {"cluster", "episode"}, {"event", "terminal"}
     roles: dict[Column, list[str]] = {}
     for role, column in uses:
         for earlier in roles.setdefault(column, []):

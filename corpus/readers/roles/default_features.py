@@ -8,16 +8,13 @@ import numpy as np
 from abc_control.common.messages import quoted
 from abc_control.corpus.readers.cells.column import Column
 from abc_control.corpus.readers.cells.limits import MAX_FEATURE_LABELS
-from abc_control.corpus.readers.cells.names import name_key, words
+from abc_control.corpus.readers.cells.names import name_key
 from abc_control.corpus.readers.cells.table import Table
 from abc_control.corpus.readers.cells.texts import blocks
 from abc_control.corpus.readers.cells.times import holds_times
-from abc_control.corpus.readers.roles.features import holds_labels
+from abc_control.corpus.readers.roles.features import holds_dates, holds_labels
 
 _INDEX_NAMES = ("index", "level 0", "rownames", "row names", "row", "#")
-_DATE_WORDS = {"date", "time", "datetime", "timestamp", "dt", "ts", "at", "when", "datum", "fecha"}
-# From 1982 to 2064 as a spreadsheet's day count and as yyyymmdd; from 2001 to 2065 as Unix time.
-_DATE_RANGES = [(3e4, 6e4), (1982e4, 2065e4), *((1e9 * k, 3e9 * k) for k in (1, 1e3, 1e6, 1e9))]
 _MOST_COUNTED = 100_000
 
 
@@ -58,11 +55,8 @@ def _numbers_reason(column: Column, key: str) -> str | None:
     cells = column.cells
     if key in _INDEX_NAMES and (cells % 1 == 0).all() and len(np.unique(cells)) == len(cells):
         return "it numbers the rows"
-    named = words(column.name)
-    if _DATE_WORDS.intersection(named[-1:]) or "date" in named:
-        low, high = np.nanmin(cells), np.nanmax(cells)
-        if any(first <= low and high < last for first, last in _DATE_RANGES):
-            return "its name and its values suggest dates, written as numbers"
+    if holds_dates(column):
+        return "its name and its values suggest dates, written as numbers"
     return None
 
 

@@ -113,8 +113,11 @@ def guess_roles(table: Table, columns: Columns) -> dict[str, Any]:
             del guesses["reward"]
             guesses |= _payment(paid, once=episode is not None and not paid.varies(episodes))
     named = [p for p in free if p.words & _ACTIONS]
-    few = [p for p in free if len(p.distinct) <= _FEW_ACTIONS and p.varies(episodes)]
-    take("action", iter([*named, *reversed(few)] if len(free) > 1 or known.features else []))
+    # In a table of separate decisions, any column of few values could be the action.
+    stepped = known.time is not None or "time" in guesses or flagged
+    few = [p for p in free if stepped and len(p.distinct) <= _FEW_ACTIONS and p.varies(episodes)]
+    likely = named if stepped or len(named) == 1 else []
+    take("action", iter([*likely, *reversed(few)] if len(free) > 1 or known.features else []))
     return guesses
 
 

@@ -1,11 +1,12 @@
 """The options of ``Dataset.read``, and the names that give a column its role without them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from abc_control.common.checks import whole
+from abc_control.common.checks import real, whole
 from abc_control.common.errors import InputError
 from abc_control.common.messages import quoted
 from abc_control.corpus.readers.cells.column import cell_text
@@ -13,6 +14,7 @@ from abc_control.corpus.readers.cells.names import DAY_NAMES, as_name, as_names,
 from abc_control.corpus.readers.cells.table import Request, Table
 from abc_control.corpus.readers.roles.default_features import twin_names
 from abc_control.corpus.readers.roles.rewards import names_in
+from abc_control.corpus.schema import DESIGN
 
 CONVENTIONAL_NAMES = {
     "episode": (
@@ -32,6 +34,7 @@ CONVENTIONAL_NAMES = {
         *("is last", "episode terminals"),
     ),
     "start": ("episode start", "episode starts", "is first", "is init", "new episode"),
+    "weight": ("sample weight", "sampling weight", "survey weight", "sample weights", "pweight"),
 }
 """The names that give a column its role unasked. Of several in one table, the first here wins."""
 
@@ -61,6 +64,13 @@ class Columns:
     empty: Mapping[str, object] | None = None
     lagged: Sequence[str] | None = None
     max_gap: float | None = None
+    probability: str | None = None
+    control: Any = None
+    cluster: str | None = None
+    weight: str | None = None
+    duration: str | None = None
+    event: str | None = None
+    horizon: float | None = None
 
     def request(self) -> Request:
         if self.encoding is not None:
@@ -73,11 +83,12 @@ class Columns:
             raise InputError('empty must map columns to meanings, as in {"dose": 0}.')
         if self.max_gap is not None and not (isinstance(self.max_gap, Real) and self.max_gap > 0):
             raise InputError(f"max_gap is {self.max_gap!r}; give a number above 0.")
-        as_text = as_names(self.episode) + as_names(self.time) + as_names(self.categorical)
+        self._check_censoring()
+        as_text = self.given("episode", "time", "categorical", "cluster")
         as_text += [gap.join(as_names(self.time)) for gap in (", ", ",") if is_list(self.time)]
         named = [*as_text, *(as_names(self.action) or ["action"])]
         rest = (self.terminal, self.timeout, self.start, self.features, self.ignore)
-        named += [name for given in rest for name in as_names(given)]
+        named += [name for given in rest for name in as_names(given)] + self.given(*DESIGN)
         amounts = as_names(self.reward) + as_names(self.outcome)
         named += [name for text in amounts for name in names_in(text)]
         for role in ("episode", "time"):
@@ -86,6 +97,16 @@ class Columns:
         optional += [*twin_names(as_names(self.features)), *DAY_NAMES]
         options = self.encoding, as_name(self.sheet), self.max_steps, as_names(self.ignore)
         return Request(named, as_text, self.features is None, optional, *options)
+
+    def _check_censoring(self) -> None:
+        if (self.duration is None) != (self.event is None):
+            raise InputError("a censored time needs both its duration and its event; give both.")
+        if self.duration is not None and self.outcome is not None:
+            raise InputError("the duration is the outcome, so leave out the other one.")
+        if self.horizon is not None and self.duration is None:
+            raise InputError("horizon restricts a censored time; give the duration and the event.")
+        if self.horizon is not None:
+            real("horizon", self.horizon, 0, math.inf, 0, math.inf)
 
     def kept(self) -> dict[str, Any]:
         """What a schema keeps of these, besides the roles."""
@@ -103,7 +124,7 @@ class Columns:
 
     def claimed(self, table: Table) -> set[str]:
         """The names, as the table spells them, of the columns that were given a use."""
-        roles = (*CONVENTIONAL_NAMES, "outcome", "features", "ignore", "categorical")
+        roles = (*CONVENTIONAL_NAMES, *DESIGN, "outcome", "features", "ignore", "categorical")
         names = self.given(*roles)
         return {table.names[position] for name in names for position in table.members(name)}
 

@@ -27,7 +27,7 @@ class Precedence:
         rows = slice(min(_MOST_ROWS, max(_MOST_CELLS // len(features), 200)))
         self.features, self._place = list(features), {j: k for k, j in enumerate(features)}
         self._raw = data.observations[rows][:, self.features]
-        self._values, self._acted = _standard(self._raw), data.acted[rows]
+        self._values, self._acted = standard(self._raw), data.acted[rows]
         self._rewards = None if data.rewards is None else data.rewards[rows]
         starts = data.starts[: np.searchsorted(data.starts, len(self._raw)) + 1]
         self._episodes = np.searchsorted(starts, np.arange(len(self._raw)), "right")
@@ -35,7 +35,7 @@ class Precedence:
         if data.schema.action.discrete:
             codes, counts = np.unique(actions[self._acted], return_counts=True)
             actions = 1.0 * (actions == codes[np.argsort(-counts)[:_MOST_ACTIONS]])
-        self._actions = _standard(actions[:, :_MOST_ACTIONS])
+        self._actions = standard(actions[:, :_MOST_ACTIONS])
 
     def set_by_action(self) -> list[int]:
         """The features that the action alone determines, or whose emptiness it does."""
@@ -51,7 +51,7 @@ class Precedence:
         rows = np.flatnonzero(self._within(1))
         if len(rows) < _FEW_ROWS or len(self.features) > _MOST_PAIRED:
             return []
-        now, then = _standard(self._values[rows]), _standard(self._values[rows + 1])
+        now, then = standard(self._values[rows]), standard(self._values[rows + 1])
         ahead, beside = (1 - (now.T @ other / len(rows)) ** 2 for other in (then, now))
         pairs = np.argwhere((ahead < 0.02) & (beside > 20 * ahead + 1e-6))
         return [(self.features[a], self.features[b]) for a, b in pairs if a != b]
@@ -61,10 +61,10 @@ class Precedence:
         values = np.hstack([self._values, self._actions])[self._acted]
         if self._rewards is None or len(values) < max(_FEW_ROWS, 4 * values.shape[1]):
             return []
-        rewards = _standard(self._rewards[self._acted, None])
+        rewards = standard(self._rewards[self._acted, None])
         if _explained(values, rewards)[0] <= _EXACT:
             return []
-        slopes = np.linalg.lstsq(_standard(values), rewards)[0][: len(self.features), 0]
+        slopes = np.linalg.lstsq(standard(values), rewards)[0][: len(self.features), 0]
         terms = np.flatnonzero(np.abs(slopes) > 0.03)
         return [self.features[k] for k in terms] if len(terms) <= _MOST_TERMS else []
 
@@ -85,13 +85,15 @@ class Precedence:
         before = np.roll(np.hstack([doubted, actions]) * self._within(1)[:, None], 1, axis=0)
         known = np.hstack([others, before])
         crossed = (actions[:, :4, None] * known[:, None, :8]).reshape(len(known), -1)
-        own = _gain(target, known, np.hstack([actions, actions**2, crossed]), self._acted & present)
+        own = partial_share(
+            target, known, np.hstack([actions, actions**2, crossed]), self._acted & present
+        )
         onward = 0.0
         for delay in range(1, _DELAYS + 1):
             later = [np.roll(actions, -step, axis=0) for step in range(1, delay + 1)]
             rows = self._within(delay) & self._acted & np.roll(present, -delay)
             controls = np.hstack([known, doubted, *later])
-            onward = max(onward, _gain(np.roll(target, -delay), controls, actions, rows))
+            onward = max(onward, partial_share(np.roll(target, -delay), controls, actions, rows))
         return own, onward
 
     def varies(self, feature: int) -> bool:
@@ -105,7 +107,7 @@ class Precedence:
         return later == self._episodes
 
 
-def _standard(values: Floats) -> Floats:
+def standard(values: Floats) -> Floats:
     """Each column with mean 0 and variance 1; empty cells, and constant columns, are 0."""
     known, centred = ~np.isnan(values), np.nan_to_num(values)
     means = centred.sum(axis=0) / np.maximum(known.sum(axis=0), 1)
@@ -116,19 +118,21 @@ def _standard(values: Floats) -> Floats:
 
 def _explained(design: Floats, targets: Floats) -> Floats:
     """R² of each column of ``targets``; 0 for a constant one."""
-    design, targets = _standard(design), _standard(targets)
+    design, targets = standard(design), standard(targets)
     return np.mean((design @ np.linalg.lstsq(design, targets)[0]) ** 2, axis=0)
 
 
-def _gain(target: Floats, known: Floats, more: Floats, rows: Bools) -> float:
+def partial_share(
+    target: Floats, known: Floats, more: Floats, rows: Bools, sure: float = _SURE
+) -> float:
     """The partial R² of ``more`` on these rows, if an F test is sure of it; otherwise 0."""
     if rows.sum() < _FEW_ROWS:
         return 0.0
     designs = known[rows], np.hstack([known, more])[rows]
-    few, many = (int(np.linalg.matrix_rank(_standard(d))) if d.size else 0 for d in designs)
+    few, many = (int(np.linalg.matrix_rank(standard(d))) if d.size else 0 for d in designs)
     before, after = (1 - _explained(design, target[rows, None])[0] for design in designs)
     freedom = rows.sum() - many - 1
     if freedom < _FEW_ROWS / 2 or many == few or before < 1e-9:
         return 0.0
     ratio = (before - after) / (many - few) / (max(after, 1e-15) / freedom)
-    return float(1 - after / before) if fdtrc(many - few, freedom, ratio) < _SURE else 0.0
+    return float(1 - after / before) if fdtrc(many - few, freedom, ratio) < sure else 0.0

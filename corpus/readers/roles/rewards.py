@@ -258,7 +258,8 @@ def read_outcomes(
     if not known.all():
         warn(
             f"{column.title}: {counted((~known).sum(), 'episode')} without an outcome, first "
-            f"{quoted(episodes.ids[int(known.argmin())])}. Such ones count as unfinished."
+            f"{quoted(episodes.ids[int(known.argmin())])}. They count as unfinished. Among "
+            "many episodes, like ones that have an outcome stand in for them."
         )
     paid = np.maximum.reduceat(np.where(acted[order], rows, -1), firsts)
     rewards = np.zeros(len(order))

@@ -6,7 +6,14 @@ from abc_control.common.errors import InputError
 from abc_control.common.messages import held_warnings, quoted, warn
 from abc_control.corpus.log import Log
 from abc_control.corpus.readers.cells.column import Column
-from abc_control.corpus.readers.cells.names import EPISODE_WORDS, TIME_WORDS, name_key, words
+from abc_control.corpus.readers.cells.names import (
+    EPISODE_WORDS,
+    ID_WORDS,
+    TIME_WORDS,
+    name_key,
+    vocabulary,
+    words,
+)
 from abc_control.corpus.readers.cells.numeric import is_numeric, loose_numbers
 from abc_control.corpus.readers.cells.times import holds_times, time_keys
 from abc_control.corpus.readers.roles.assignment import Roles
@@ -15,6 +22,11 @@ from abc_control.corpus.readers.roles.guessing import likely_episode
 from abc_control.corpus.readers.roles.options import CONVENTIONAL_NAMES, ORDER
 
 _DISORDER = 0.25  # of the steps; an hour of the day goes back less often
+_PERSON_WORDS = vocabulary(
+    "person patient subject participant respondent user customer client member pupil student "
+    "household family"
+)
+_LEAST_PEOPLE = 10
 
 
 def refuse_unused_ids(roles: Roles) -> None:
@@ -24,6 +36,22 @@ def refuse_unused_ids(roles: Roles) -> None:
             "like episode ids. If it is, give it as the episode. If not, ignore it or list the "
             "features."
         )
+
+
+def refuse_unused_clusters(roles: Roles) -> None:
+    """For separate decisions: stop if a column seems to say that many come from one person."""
+    for column in _candidates(roles):
+        named = set(words(column.name))
+        if not (named & _PERSON_WORDS and named <= _PERSON_WORDS | ID_WORDS | {"no", "number"}):
+            continue
+        values = _values(column)
+        n_distinct = len(np.unique(values))
+        if not np.nan_to_num(values % 1).any() and _LEAST_PEOPLE <= n_distinct <= len(values) / 1.5:
+            raise InputError(
+                f"{column.title} repeats, so several rows seem to come from one "
+                f"{min(named & _PERSON_WORDS)}, and would not be independent evidence. If they do, "
+                "give it as the cluster. If not, ignore it or list the features."
+            )
 
 
 def refuse_unused_time(data: Log, roles: Roles, listed_features: bool) -> None:

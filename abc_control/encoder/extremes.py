@@ -14,7 +14,7 @@ _MOST_ROWS, _MOST_OTHERS = 5000, 64
 _TAIL = 0.001  # of the rows, too few to have taught a network anything
 
 
-class Edges:
+class Extremes:
     """Regresses unfamiliar numbers on the familiar inputs of these features."""
 
     def __init__(self, data: Dataset, scaler: Scaler, features: Ints) -> None:

@@ -1,0 +1,1 @@
+"""Real randomised trials, and generated studies whose design misleads."""
