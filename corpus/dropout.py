@@ -36,7 +36,8 @@ def completed(data: AnyLog, lost: Bools, source: str) -> AnyLog:
         raise InputError(
             f"{source}: episodes of some kind almost never have an outcome, so no others can stand "
             "in for them. If an empty outcome means something, say what, as in --empty final=0. If "
-            "only their recording stopped, mark them in a timeout column."
+            "only their recording stopped, mark them in a timeout column. If a column was recorded "
+            "along with the outcome, list the features without it."
         )
     return _weighed(data, lost, np.exp(np.add.reduceat(np.log1p(-hazards), data.starts[:-1])))
 

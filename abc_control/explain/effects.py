@@ -60,7 +60,10 @@ def _shortfall(model: Model) -> str | None:
         if not (means := describe_means(model)):
             return None
         action, gain = means[0]
-        return f"On average, {action} gains {gain} over {baseline_of(model)}."
+        return (
+            f"The largest mean gain over {baseline_of(model)} is that of {action}, {gain}. "
+            "That falls short of the proof that the fit asks for."
+        )
     share = _NEEDED / data.acted.sum()
     how = (
         f"about {_NEEDED:.0f} steps ({percent(min(share, 1))} of this log) would have to depart "

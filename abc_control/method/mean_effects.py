@@ -16,6 +16,7 @@ from scipy.special import ndtri, stdtr
 from abc_control.method.estimate import Estimate, Z
 from abc_control.solvers.arrays import Floats, Ints
 
+_BY_LUCK = 0.01
 _LEAST_CLUSTERS = 5  # with fewer, rows stand in for them
 
 
@@ -47,6 +48,12 @@ class MeanEffects:
         if self.shares is None:
             return len(sizes) == 1
         return sizes == {len(self.shares)} and self.standing in range(n_actions)
+
+    @property
+    def sure(self) -> bool:
+        """Whether any is too large for luck, given how many there are."""
+        least = -ndtri(_BY_LUCK / (2 * len(self.gains)))
+        return bool(np.any(np.abs(self.gains) > least * np.array(self.errors)))
 
     def estimate(self, position: int) -> Estimate:
         gain, reach = self.gains[position], Z * self.errors[position]

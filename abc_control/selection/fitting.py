@@ -76,7 +76,7 @@ def _refereed(
     data: Dataset, held_out: Bools, config: Config, progress: Progress, client: Client | None
 ) -> tuple[Model | None, Contest]:
     """Fit the planned and the dynamics belief, and keep one; or none, if the model proves unfit."""
-    from abc_control.selection.referee import NO_LUCK, Referee  # it imports torch
+    from abc_control.selection.referee import MISSED, NO_LUCK, Referee  # it imports torch
 
     with Job(partial(PlannedModel.fit, data, held_out, config, progress)) as planning:
         referee = Referee(data, config, progress)
@@ -91,4 +91,15 @@ def _refereed(
     contest = referee.judge(planned) if data.weighted else referee.judge(planned, dynamics)
     if contest.unjudged:
         return None, contest
+    if _misses_an_effect(planned):
+        response = ResponseModel.fit(data, held_out, config, progress)
+        if not response.sees_no_effect:
+            return response, Contest(unjudged=MISSED)
     return (dynamics if contest.winner == dynamics.belief else planned), contest
+
+
+def _misses_an_effect(planned: Model) -> bool:
+    """A world model can shrink a small effect to nothing, which a plain regression still finds."""
+    effects = planned.calibration.mean_effects
+    discrete = planned.search.data.schema.action.discrete
+    return discrete and planned.sees_no_effect and effects is not None and effects.sure

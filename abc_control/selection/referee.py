@@ -21,6 +21,7 @@ from abc_control.world.trials import Trials, affordable, decisions_of, usual_pra
 
 NO_LUCK = "the system has so little noise that a model's errors would pass for luck"
 UNREPRODUCED = "no controller, usual practice included, earns in the model what the log earned"
+MISSED = "the model misses a mean effect that the logged rewards show"
 _HORIZON = 100  # steps; a longer episode is tried in stretches
 _LEAST_RUNS = 30
 _DIGITS = 3

@@ -16,12 +16,12 @@ import numpy as np
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.evaluation import evaluate_env, evaluate_log
+from abc_control.evaluation.judged import Terms
 from abc_control.experiments import pendulum, sepsis
 from abc_control.experiments.noisy import problems, repeated, single
 from abc_control.experiments.noisy.simulation import Simulation
 from abc_control.experiments.studies.noisy import KINDS
 from abc_control.experiments.study import Study
-from abc_control.evaluation.judged import Terms
 from abc_control.method.batch import actor_of
 from abc_control.method.model import Model
 from abc_control.selection.fitting import fit_model

@@ -114,16 +114,32 @@ class PlacedRows:
         return Calibration(np.sort(residuals), 0.0, noise, scale, self.n_neighbors, size)
 
     def trust(self, search: Search, outcomes: Floats) -> float:
-        """How much of what the networks miss in a cohort's outcomes recurs in other episodes."""
+        """How much of what the networks miss in a cohort's outcomes recurs in other episodes.
+
+        What recurs just as well under another action is no effect, and does not count.
+        """
         rows = splits.sample_of(self.data.acted, _MOST_CHECKED, self.config.seed)
         missed = outcomes - self.advantages
         blends = self.predicted(search, rows, missed)
         if not blends.any():
             return 1.0
         weights, clusters = self.data.counts[rows], self.data.clusters_of(rows)
-        slopes = regress(missed[rows], blends[:, None], np.empty((len(rows), 0)), weights, clusters)
-        (slope,), (error,) = slopes.contrasts(np.eye(1))
+        terms = np.column_stack([blends, self._under_another_action(search, rows, missed)])
+        slopes = regress(missed[rows], terms, np.empty((len(rows), 0)), weights, clusters)
+        (slope,), (error,) = slopes.contrasts(np.array([[1.0, -1.0]]))
         return float(np.clip(slope - _SURE * error, 0, 1))
+
+    def _under_another_action(self, search: Search, rows: Ints, outcomes: Floats) -> Floats:
+        """As ``predicted``, with an action drawn from the other discrete ones; or else 0."""
+        data, n_actions = self.data, self.data.schema.action.n_labels
+        if n_actions < 2:
+            return np.zeros(len(rows))
+        shifts = np.random.default_rng(self.config.seed).integers(1, n_actions, (len(rows), 1))
+        others, skip = (data.actions[rows] + shifts) % n_actions, splits.own_rows(data, rows)
+        windows = self.encoder.windows(data.observations, data.actions, data.steps).at(rows)
+        beliefs = self.encoder.beliefs_with(windows, np.arange(len(rows)), others, self.folds[rows])
+        hull = search.decompose(beliefs, others[:, 0].astype(np.int64), skip, self.n_neighbors)
+        return np.nan_to_num(search.cases.blend(hull, skip, search.cases.running_sums(outcomes)))
 
     def shrunk(self, outcomes: Floats, trust: float) -> Floats:
         return self.advantages + trust * (outcomes - self.advantages)

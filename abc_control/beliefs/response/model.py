@@ -52,15 +52,14 @@ class ResponseModel(CohortModel):
         from abc_control.beliefs.response.iteration import fit_response  # it imports torch
 
         folds = splits.folds_of(data, np.random.default_rng(config.seed))
-        encoder, counts = (
-            fit_response(data, folds, config, progress),
-            row_counts(data, weights, step_weights),
-        )
-        if data.one_step:
-            encoder, mean_effects, effect = calibrated(encoder, data, folds, counts)
-        else:
-            averages = Averages(encoder, data, folds, counts, config.discount)
-            mean_effects, effect = averages.summed_up(averages.regress()), None
+        encoder = fit_response(data, folds, config, progress)
+        given = data, folds, row_counts(data, weights, step_weights), config.discount
+        mean_effects, effect = None, None
+        if not data.one_step:
+            averages = Averages(encoder, *given)
+            mean_effects = averages.summed_up(averages.regress())
+        if mean_effects is None or _means_lead(data, mean_effects):
+            encoder, mean_effects, effect = calibrated(encoder, *given)
         rows = UnplacedRows(
             data, encoder, config, folds, *_values(encoder, data, folds, config, 1.0)
         )
@@ -79,13 +78,12 @@ class ResponseModel(CohortModel):
         return model
 
     def revised(self, revision: Revision, progress: Progress) -> Self:
-        if revision.retrains or not revision.data.one_step or self.calibration.mean_effects is None:
+        if revision.retrains or not _means_lead(revision.data, self.calibration.mean_effects):
             return super().revised(revision, progress)
         assert isinstance(revision.encoder, ResponseEncoder)
         assert revision.folds is not None
-        encoder, mean_effects, effect = calibrated(
-            revision.encoder, revision.data, revision.folds, revision.counts, again=True
-        )
+        given = revision.data, revision.folds, revision.counts, self.search.config.discount
+        encoder, mean_effects, effect = calibrated(revision.encoder, *given, again=True)
         renewed = self.having(mean_effects=mean_effects, effect=effect)
         return CohortModel.revised(renewed, replace(revision, encoder=encoder), progress)
 
@@ -110,6 +108,13 @@ class ResponseModel(CohortModel):
         return effect_of(self, self.encoder)
 
 
+def _means_lead(data: Dataset, effects: MeanEffects | None) -> bool:
+    """Over several steps an action can matter greatly, at its moment, and add nothing on average."""
+    if effects is None:
+        return False
+    return data.one_step or (data.schema.action.discrete and effects.sure)
+
+
 def _values(
     encoder: Encoder, data: Dataset, folds: Ints | None, config: Config, trust: float
 ) -> tuple[Floats, Floats]:
@@ -129,6 +134,6 @@ def _shared_error(encoder: CohortEncoder, data: Dataset, mean_effects: MeanEffec
     gains = encoder.advantages(windows, each, taken) - encoder.advantages(windows, each, usual)
     variances = (len(gains) - 1) * gains.var(axis=0)[(taken != usual).any(axis=1)]
     variance = variances.sum() / max(len(variances), 1)
-    if data.one_step and data.schema.action.discrete and mean_effects.shares is None:
+    if _means_lead(data, mean_effects) and data.schema.action.discrete and not mean_effects.shares:
         variance += np.mean(np.square(mean_effects.errors)[taken[:, 0].astype(int)]) * 2
     return float(f"{np.sqrt(variance):.2g}")

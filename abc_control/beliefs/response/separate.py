@@ -1,4 +1,4 @@
-"""For separate decisions: mean effects first, and differences between people as far as they hold.
+"""Mean effects first, and differences between people as far as they hold.
 
 The advantage network is a poor judge of a small mean effect, and finds differences in noise. So
 the mean effects come from a regression. The network's differences are one more term in it, and
@@ -36,10 +36,15 @@ class Calibrated(NamedTuple):
 
 
 def calibrated(
-    encoder: ResponseEncoder, data: Dataset, folds: Ints, counts: Floats, again: bool = False
+    encoder: ResponseEncoder,
+    data: Dataset,
+    folds: Ints,
+    counts: Floats,
+    discount: float,
+    again: bool = False,
 ) -> Calibrated:
     """With ``again``, the differences were already shrunk, and only the means are renewed."""
-    averages = Averages(encoder, data, folds, counts, 1.0)
+    averages = Averages(encoder, data, folds, counts, discount)
     if not data.schema.action.discrete:
         slopes = averages.regress()
         beyond = _statistic(averages.regress(_beyond_usual(encoder, averages, data)))

@@ -118,6 +118,8 @@ def guess_roles(table: Table, columns: Columns) -> dict[str, Any]:
     few = [p for p in free if stepped and len(p.distinct) <= _FEW_ACTIONS and p.varies(episodes)]
     likely = named if stepped or len(named) == 1 else []
     take("action", iter([*likely, *reversed(few)] if len(free) > 1 or known.features else []))
+    if not stepped and known.action is None and "action" not in guesses:
+        return {}  # a study's table has many outcomes and ids, and only its owner knows which
     return guesses
 
 
@@ -146,7 +148,7 @@ def _episodes(free: list[_Profile], time: _Profile | None, flagged: bool) -> Ite
         if plausible and 1 < n_ids <= len(values) / 1.5:
             clocks = [time] if time else [other for other in free if other is not profile]
             timed = any(clock.orders(values) for clock in clocks)
-            if timed or (named and (together or not flagged)):
+            if timed or (named and (together or (n_ids > 2 and not flagged))):
                 ranks[profile] = (not named, not timed, position)
     yield from sorted(ranks, key=ranks.__getitem__)
 
