@@ -16,6 +16,7 @@ nav:
       - logs.md
       - formats.md
       - events.md
+      - trials.md
       - decisions.md
       - report.md
       - edits.md

@@ -27,6 +27,8 @@ from .evaluation.sweeps import SweepPoint as SweepPoint
 from .evaluation.trees import Region as Region
 from .explain.summary import Summary as Summary
 from .method.estimate import Estimate as Estimate
+from .method.neighbours import Group as Group
+from .method.neighbours import LoggedOutcomes as LoggedOutcomes
 from .method.results import Candidate as Candidate
 from .method.rows import Case as Case
 from .method.rows import Row as Row

@@ -29,8 +29,9 @@ class Assessment(Findings):
         changes: The commonest kinds of departure, with their shares of the steps.
         usage: For each action, how often the log took it, and how often it is advised.
         departs_where: Situations that differ in how often it departs.
-        lottery: Whether practice was a lottery, with no control named. There is then no usual
-            action, and a departure is a step at which the log drew another.
+        lottery: Whether practice was a lottery. Without a control there is then no usual action,
+            and a departure is a step at which the log drew another.
+        baseline: What it departs from, in words.
         rules: A shallow tree that sums it up, leaf by leaf.
         rules_agreement: The share of steps at which the tree does the same.
         rules_gain: The tree's mean return less the controller's; None if the log cannot tell.

@@ -87,7 +87,8 @@ class Config:
             cases at their word, without asking whether the log shows any effect.
         usual_practice: Whether to keep to what the log usually does, unless the cases favour
             another action. Otherwise the best supported score wins outright.
-        distance_weight: A residual is at least this share of the distance to the cases.
+        distance_weight: A residual is at least this share of the distance to the cases. With 0,
+            cases need not be near the present in its features either.
         action_width: Continuous actions within about this many standard deviations are alike.
             Evidence is thinner for one that few similar histories took; 0 leaves that out.
         pool_radius: Rows whose beliefs are this close pool into one case. None pools only equal

@@ -88,14 +88,15 @@ def uncensored(data: AnyLog, times: Floats, ended: Bools, horizon: float) -> Any
     """
     lost, until, firsts = ~ended & (times < horizon), np.minimum(times, horizon), data.starts[:-1]
     arms = np.nan_to_num(data.actions[firsts, 0]) * data.schema.action.discrete
-    if not (times >= horizon).any() and lost[times == times.max()].any():
-        raise InputError(
-            f"no episode was followed as far as the horizon, {horizon:g}. Give one of at most "
-            f"{times.max():g}."
-        )
     staying = np.ones(len(times))
     for arm in np.unique(arms):
         mine = arms == arm
+        longest = times[mine].max()
+        if lost[mine & (times == longest)].any():
+            raise InputError(
+                f"with some action, no episode was followed as far as the horizon, {horizon:g}. "
+                f"Give one of at most {longest:g}."
+            )
         staying[mine] = _uncensored_share(times[mine], ended[mine], until[mine])
     if lost.sum() >= _LEAST_KNOWN and data.schema.features:
         staying **= _hazard_ratios(data, lost, -np.log(staying.clip(_RAREST, 1 - 1e-4)))

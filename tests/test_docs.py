@@ -109,6 +109,11 @@ def test_the_page_on_operating_leads_from_a_historian_to_a_closed_loop(cli, scra
     assert "No drift was found" in read(Path("shadow.html"))
 
 
+def test_the_page_on_trials_leads_from_a_file_to_its_assessment(cli, scratch):
+    run_examples("docs/trials.md", cli)
+    assert "over the control" in read(Path("trial.html"))
+
+
 def test_the_forecast_command_runs(cli, demo):
     os.chdir(demo)
     run_examples("docs/forecasts.md", cli, "sh")

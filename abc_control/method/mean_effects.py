@@ -90,7 +90,7 @@ def regress(
     """The slopes on (n, k) ``terms``, given a constant and the ``known`` columns."""
     design, weights = np.column_stack([terms, known, np.ones(len(terms))]), weights / weights.mean()
     sizes = np.sqrt(weights @ design**2)
-    sizes[sizes < 1e-9 * sizes.max()] = np.inf
+    sizes[sizes < 1e-13 * np.sqrt(len(design))] = np.inf  # only rounding errors
     design = design / sizes
     inverse = np.linalg.pinv(design.T @ (design * weights[:, None]), 1e-10, hermitian=True)
     slopes = inverse @ (design.T @ (weights * outcomes))

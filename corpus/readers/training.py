@@ -87,7 +87,7 @@ def interpret(
     if columns.features is None:
         if not roles.episode and np.sum(~data.continued) == 1:
             refuse_unused_ids(roles)
-        if data.one_step and data.rewards is not None and data.clusters is None and not lenient:
+        if data.rewards is not None and data.one_step and data.clusters is None and not lenient:
             refuse_unused_clusters(roles)
         if leaks := _leaks(reading, columns, lenient):
             ignore = [*columns.given("ignore"), *leaks]
@@ -97,7 +97,7 @@ def interpret(
             roles = replace(again.roles, left_out=again.roles.left_out | reasons)
             suspects = [name for name, leak in leaks.items() if not leak.sure]
             reading = replace(again, roles=roles, suspects=suspects)
-    if date := drifting_date(reading.data, reading.roles, reading.order):
+    if date := drifting_date(reading.data, reading.table, reading.roles, reading.order):
         reading = _with_date(reading, date, replace(columns, **assumed), action_type, table)
     if not (roles.time or roles.terminal) and _seems_independent(reading.data):
         warn(
@@ -117,7 +117,7 @@ def _with_date(
     if columns.features is not None:
         raise InputError(
             f"{table.origin.name}: {cause}, which would pass for an effect. List it among the "
-            "features."
+            "features or, if it was not known before the action, ignore it."
         )
     warn(f"{table.origin.name}: {cause}, so it is a feature after all, counted in days.")
     roles = reading.roles

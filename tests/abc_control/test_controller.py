@@ -37,6 +37,10 @@ def test_decisions_are_faithful_to_their_cases(encoder, discrete):
             assert candidate.supported == (candidate.residual <= controller.epsilon)
             assert len(cases) <= controller.config.belief_dim + 1
             assert not discrete or {r.action for c in cases for r in c.rows} == {candidate.action}
+        if decision.usual_action is None:  # practice is a lottery
+            values = [candidate.value for candidate in decision.candidates]
+            assert min(values) <= decision.value - decision.advantage.value <= max(values)
+            continue
         usual = decision.versus(decision.usual_action)
         assert decision.advantage.value == pytest.approx(decision.value - usual.value)
         assert decision.clear == (decision.advantage.low > 0)

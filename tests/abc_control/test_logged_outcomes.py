@@ -49,7 +49,7 @@ def test_noise_is_called_too_noisy_and_bad_advice_is_contradicted():
     header = words(worse.to_html(versus=0), "recommendation")
     assert "is clearly worse" in header
     assert "DISAGREES" in header
-    assert re.search(r"usual .*forbidden", words(worse.to_html(versus=0), "versus"))
+    assert re.search(r"action Value .*forbidden", words(worse.to_html(versus=0), "versus"))
 
 
 def test_rows_of_one_episode_count_as_one_piece_of_evidence():

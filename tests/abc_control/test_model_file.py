@@ -76,10 +76,11 @@ def test_the_format_names_every_field_that_a_model_has():
     kinds |= {"cases": Cases, "calibration": Calibration, "model": Model}
     apart = {"schema", "scaler", "weights", "search", "calibration", "own", "check_file"}
     names = {key: {f.name for f in fields(kind)} - apart for key, kind in kinds.items()}
+    names["data"].add("weights")  # of its episodes, and not of a network
     assert {section: set(keys) for section, keys in KEYS.items()} == names
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_model_of_each_format_opens_whole(version):
     controller = Controller.load(FIXTURES / f"format-{version}.abc")
     recorded = json.loads((FIXTURES / f"format-{version}.json").read_text())

@@ -64,7 +64,7 @@ def test_where_no_action_has_an_effect_it_follows_the_log_and_says_so():
     assert "cannot tell whether any action has an effect" in decisions[0].reason
     summary = controller.summary()
     assert (summary.effect, summary.departures, summary.modifiers) == (False, 0, {})
-    assert "follows the log" in str(summary)
+    assert "follows usual practice" in " ".join(str(summary).split())
 
 
 def test_the_summary_tells_what_predicts_from_what_changes_the_best_action():
@@ -90,7 +90,8 @@ def test_a_cohorts_figures_are_those_of_its_rows():
 
 
 def test_the_cohorts_own_outcomes_count_for_the_share_that_is_stated():
-    controller, person = fitted(single.Choice), np.eye(20)[1] * 2
+    model, person = fitted(single.Choice)._model, np.eye(20)[1] * 2
+    controller = Controller(model.having(trust=0.5)).reweighted({0: 2})
     before = controller.decide(person)
     lucky = {
         row.episode: 1e-3 if row.reward > case.observed else 1

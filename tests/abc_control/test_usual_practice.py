@@ -53,9 +53,13 @@ def test_a_forbidden_usual_action_is_still_what_others_are_compared_with():
 def test_a_tighter_epsilon_never_departs_where_a_looser_one_does_not(belief, discrete):
     config = replace(QUICK, belief=belief, evidence_penalty=0)
     controller, departs = Controller.fit(drift(discrete=discrete), config), []
+    usual = [controller.decide(*h).usual_action for h in histories(discrete=discrete)]
+    usual = None if None in usual else usual  # a lottery has none
     for epsilon in controller.epsilon * np.array([0, 0.2, 0.5, 1, 5]):
         made = (controller.decide(*h, epsilon=epsilon) for h in histories(discrete=discrete))
-        departs.append({i for i, d in enumerate(made) if d.action != d.usual_action})
+        actions = [decision.action for decision in made]
+        usual = usual or actions
+        departs.append({i for i, action in enumerate(actions) if action != usual[i]})
     assert all(tight <= loose for tight, loose in pairwise(departs))
     assert departs[0] == set() != departs[-1]
 

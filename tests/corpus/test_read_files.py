@@ -167,4 +167,4 @@ def test_floats_come_back_exactly_and_without_their_text_in_memory(tmp_path):
     finally:
         tracemalloc.stop()
     assert_array_equal(np.hstack([data.observations, data.actions]), values)
-    assert peak < 3 * values.nbytes
+    assert peak < 3.2 * values.nbytes

@@ -57,6 +57,6 @@ def test_a_log_with_no_features_advises_the_action_with_the_best_mean(belief):
     with pytest.warns(InputWarning, match="no column is a feature"):
         data = Dataset.read(frame, independent=True)
     decision = Controller.fit(data, Config(belief=belief, n_updates=600)).decide([])
-    assert (decision.action, decision.usual_action, decision.clear) == ("b", "a", True)
-    assert decision.advantage.low < 1 < decision.advantage.high
+    assert (decision.action, decision.usual_action, decision.clear) == ("b", None, True)
+    assert decision.advantage.low < 0.7 < decision.advantage.high  # over the mixture
     assert "= b" in decision.to_html()

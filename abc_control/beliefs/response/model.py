@@ -58,14 +58,14 @@ class ResponseModel(CohortModel):
         if not data.one_step:
             averages = Averages(encoder, *given)
             mean_effects = averages.summed_up(averages.regress())
-        if mean_effects is None or _means_lead(data, mean_effects):
+        if mean_effects is None or _means_lead(data, config, mean_effects):
             encoder, mean_effects, effect = calibrated(encoder, *given)
         rows = UnplacedRows(
             data, encoder, config, folds, *_values(encoder, data, folds, config, 1.0)
         )
         found: dict[str, Any] = {
             "mean_effects": mean_effects,
-            "shared_error": _shared_error(encoder, data, mean_effects),
+            "shared_error": _shared_error(encoder, data, config, mean_effects),
         }
         model = (
             cls.of(rows, True, held_out, weights, step_weights)
@@ -78,11 +78,12 @@ class ResponseModel(CohortModel):
         return model
 
     def revised(self, revision: Revision, progress: Progress) -> Self:
-        if revision.retrains or not _means_lead(revision.data, self.calibration.mean_effects):
+        config, known = self.search.config, self.calibration.mean_effects
+        if revision.retrains or not _means_lead(revision.data, config, known):
             return super().revised(revision, progress)
         assert isinstance(revision.encoder, ResponseEncoder)
         assert revision.folds is not None
-        given = revision.data, revision.folds, revision.counts, self.search.config.discount
+        given = revision.data, revision.folds, revision.counts, config.discount
         encoder, mean_effects, effect = calibrated(revision.encoder, *given, again=True)
         renewed = self.having(mean_effects=mean_effects, effect=effect)
         return CohortModel.revised(renewed, replace(revision, encoder=encoder), progress)
@@ -108,11 +109,14 @@ class ResponseModel(CohortModel):
         return effect_of(self, self.encoder)
 
 
-def _means_lead(data: Dataset, effects: MeanEffects | None) -> bool:
-    """Over several steps an action can matter greatly, at its moment, and add nothing on average."""
+def _means_lead(data: Dataset, config: Config, effects: MeanEffects | None) -> bool:
+    """Over several steps an action can matter at its moment, and yet add nothing on average.
+
+    Its mean effect also counts on later actions that a limit may forbid.
+    """
     if effects is None:
         return False
-    return data.one_step or (data.schema.action.discrete and effects.sure)
+    return data.one_step or (data.schema.action.discrete and effects.sure and not config.limits)
 
 
 def _values(
@@ -126,7 +130,9 @@ def _values(
     return advantages + trust * (surprises - advantages), expected
 
 
-def _shared_error(encoder: CohortEncoder, data: Dataset, mean_effects: MeanEffects) -> float:
+def _shared_error(
+    encoder: CohortEncoder, data: Dataset, config: Config, mean_effects: MeanEffects
+) -> float:
     """The jackknife error of one action's advantage over another's, from the members' spread."""
     rows = splits.sample_of(data.acted, _MOST_CHECKED, 0)
     windows = encoder.windows(data.observations, data.actions, data.steps).at(rows)
@@ -134,6 +140,7 @@ def _shared_error(encoder: CohortEncoder, data: Dataset, mean_effects: MeanEffec
     gains = encoder.advantages(windows, each, taken) - encoder.advantages(windows, each, usual)
     variances = (len(gains) - 1) * gains.var(axis=0)[(taken != usual).any(axis=1)]
     variance = variances.sum() / max(len(variances), 1)
-    if _means_lead(data, mean_effects) and data.schema.action.discrete and not mean_effects.shares:
+    usual_exists = data.schema.action.discrete and mean_effects.shares is None
+    if usual_exists and _means_lead(data, config, mean_effects):
         variance += np.mean(np.square(mean_effects.errors)[taken[:, 0].astype(int)]) * 2
     return float(f"{np.sqrt(variance):.2g}")

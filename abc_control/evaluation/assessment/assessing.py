@@ -120,7 +120,8 @@ def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> F
         changes=described.changes(advice, departs),
         usage=described.usage(),
         departs_where=described.departs_where(departs) if model.has_usual else (),
-        lottery=not model.has_usual,
+        lottery=bool(model.lottery),
+        baseline=_baseline(model),
         rules=rules,
         rules_agreement=rates["rules"],
         rules_gain=rules_gain,
@@ -138,6 +139,12 @@ def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> F
     randomised = steps.probabilities is not None and not steps.times.any()
     stays = describe_staying(model)
     return verdict.concluded(findings, needed, stays, randomised)
+
+
+def _baseline(model: Model) -> str:
+    if not model.lottery:
+        return "usual practice"
+    return "the control" if model.has_usual else "the log's lottery"
 
 
 def _gain_and_fifths(

@@ -116,6 +116,7 @@ class Findings:
     usage: dict[str, tuple[float, float]]
     departs_where: tuple[Region, ...]
     lottery: bool
+    baseline: str
     rules: tuple[Rule, ...]
     rules_agreement: Estimate
     rules_gain: Estimate | None

@@ -69,7 +69,6 @@ def concluded(
         )
         return replace(found, verdict="cannot tell", reason=reason, more_episodes=None)
     parts = [found.reason]
-    practice = "the log's lottery" if found.lottery else "usual practice"
     by_model = _rests_on_model(found)
     if (
         found.verdict != "cannot tell"
@@ -78,7 +77,7 @@ def concluded(
         and not by_model
     ):
         parts = [
-            f"The controller looks {found.verdict} than the log. It departs from {practice} at "
+            f"The controller looks {found.verdict} than the log. It departs from {found.baseline} at "
             f"{percent(found.departures.value)} of the steps, and changes {describe_return(found)} "
             f"by {written(found.gain)}, from {show(found.evaluation.logged_value.value, 3)}."
         ]
@@ -105,6 +104,8 @@ def concluded(
             if randomised
             else _fragility(found.sensitivity, what)
         )
+        if found.lottery and not randomised:
+            parts.append("If the actions were drawn at random, there is no such reason.")
     kept = found.stability.departures if found.stability else ()
     if kept and sum(kept) / len(kept) < _UNSTABLE:
         parts.append("Most of its departures do not survive a refit.")

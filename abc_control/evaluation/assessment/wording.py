@@ -58,14 +58,14 @@ def _changes(found: Findings) -> Iterator[Block]:
     same = f"does what was actually done at {_share(found, agreement)}"
     if found.verdict is None:
         yield f"The controller {same} of the steps."
-    elif found.lottery:
+    elif found.lottery and found.evaluation.control is None:
         yield f"Practice was a lottery, with no usual action. The controller {same} of the steps."
     elif not found.changes:
-        yield f"The controller never departs from usual practice here, and {same} of the steps."
+        yield f"The controller never departs from {found.baseline} here, and {same} of the steps."
     else:
         yield (
-            f"The controller departs from usual practice at {_share(found, found.departures)} of "
-            f"the steps. Practice varies, so it {same}."
+            f"The controller departs from {found.baseline} at {_share(found, found.departures)} "
+            f"of the steps. Practice varies, so it {same}."
         )
         kinds = [[kind, percent(share)] for kind, share in found.changes.items()]
         yield Table([f"Departure in {show(found.action)}", "Steps"], kinds)
@@ -74,7 +74,7 @@ def _changes(found: Findings) -> Iterator[Block]:
     if found.changes and found.departs_where:
         rows = [[str(r), percent(r.share), percent(r.rate)] for r in found.departs_where]
         yield Table(["For whom", "Steps", "Departs at"], rows)
-    elif found.changes and not found.lottery:
+    elif found.changes and (found.evaluation.control or not found.lottery):
         yield "No simple condition picks out the steps at which it departs."
 
 

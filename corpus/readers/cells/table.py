@@ -28,6 +28,7 @@ class Request:
         sheet: A workbook's sheet.
         max_steps: The time limit of arrays in D4RL's layout.
         ignored: Columns that will get no role.
+        dates: Whether columns that are named like dates are needed, to look for a trend.
     """
 
     named: Sequence[str]
@@ -38,6 +39,7 @@ class Request:
     sheet: str | None = None
     max_steps: int | None = None
     ignored: Sequence[str] = ()
+    dates: bool = False
 
     @cached_property
     def _keys(self) -> tuple[set[str], set[str]]:
@@ -57,7 +59,10 @@ class Request:
         return {
             position: key in as_text
             for position, key in enumerate(map(name_key, names))
-            if self.others or key in wholes or not wanted.isdisjoint(_groups(key))
+            if self.others
+            or key in wholes
+            or not wanted.isdisjoint(_groups(key))
+            or (self.dates and "date" in key.split())
         }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from abc_control.common.errors import InputError
 from abc_control.corpus.log import Log
 from abc_control.corpus.readers.cells.column import Column
+from abc_control.corpus.readers.cells.table import Table
 from abc_control.corpus.readers.roles.assignment import Roles
 from abc_control.corpus.readers.roles.features import days_of, holds_dates
 from abc_control.corpus.readers.roles.precedence import partial_share, standard
@@ -18,15 +19,19 @@ _MOST_CONTROLS, _MOST_ACTIONS = 24, 8
 _SURE = 0.003  # for the action, and for the result
 
 
-def drifting_date(data: Log, roles: Roles, order: Ints) -> Column | None:
-    """Of the dates that are no feature, the first that does so, over the episodes' first days."""
+def drifting_date(data: Log, table: Table, roles: Roles, order: Ints) -> Column | None:
+    """Of the dates that are no feature, the first that does so, over the episodes' first days.
+
+    A date with gaps is passed over, since it may be that of a death or of another result.
+    """
     if data.rewards is None or data.n_episodes < _LEAST_EPISODES:
         return None
-    spare = [column for column, reason in roles.left_out.items() if reason != "ignored"]
-    spare += [roles.date or roles.time] if roles.time else []
-    used = {column.name for column in roles.features}
-    for column in spare:
-        if column.name and column.name not in used and holds_dates(column):
+    used = {column.name for column in (*roles.features, *roles.action, roles.episode) if column}
+    used |= {column.name for column, reason in roles.left_out.items() if reason == "ignored"}
+    for column in (roles.date or roles.time, *table.columns.values()):
+        if column and column.name and column.name not in used and holds_dates(column):
+            if column.empty.any():
+                continue
             try:
                 days = days_of(column)[order[data.starts[:-1]]]
             except InputError:  # it could not be a feature either

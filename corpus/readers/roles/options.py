@@ -96,7 +96,7 @@ class Columns:
         optional = [name for names in CONVENTIONAL_NAMES.values() for name in names]
         optional += [*twin_names(as_names(self.features)), *DAY_NAMES]
         options = self.encoding, as_name(self.sheet), self.max_steps, as_names(self.ignore)
-        return Request(named, as_text, self.features is None, optional, *options)
+        return Request(named, as_text, self.features is None, optional, *options, dates=True)
 
     def _check_censoring(self) -> None:
         if (self.duration is None) != (self.event is None):
