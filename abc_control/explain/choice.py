@@ -124,18 +124,18 @@ def describe_roles(model: Model) -> str:
             "A network judges which logged steps are alike, and those steps say what is usual. A "
             f"case's value is an estimate, made of its logged {reward} and of later cases' values."
         )
+    share = f"{model.calibration.trust:.0%} of each"
+    own = f"logged {reward}" + ("" if is_one_step(model) else ", completed by estimates")
     made = (
-        f"These returns are estimates, not logged {reward}: a model of the system replays each "
-        "row's episode with the action that it took, and with the usual one, and a planner "
-        "takes the later steps."
+        f"These returns are estimates: {share} is the rows' own {own}, and the rest is what a "
+        "network learned from the whole log."
     )
-    if not model.simulates:
-        own = (
-            f"logged {reward}" if is_one_step(model) else f"logged {reward}, completed by estimates"
-        )
+    if model.simulates:
         made = (
-            f"These returns are estimates: {model.calibration.trust:.0%} of each is the rows' own "
-            f"{own}, and the rest is what a network learned from the whole log."
+            f"These returns are estimates, not logged {reward}: a model of the system replays "
+            "each row's episode with the action that it took, and with the usual one, and a "
+            f"planner takes the later steps. The rows' own replays make up {share}, and the rest "
+            "is what a network learned from all replays."
         )
     return (
         "Networks judge who is alike and what is usual, and rule out actions that the log almost "

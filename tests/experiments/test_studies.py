@@ -19,6 +19,7 @@ FIGURES = {
     "zone": set(),
     "outside": set(),
     "noisy": set(),
+    "trials": set(),
     "exact": set(),
 }
 

@@ -70,16 +70,21 @@ class CohortModel(Model):
         weights: Floats,
         step_weights: Floats | None,
     ) -> Self:
-        """Lay out the belief, and form the cohorts. ``effects`` is as for ``bearing_of``."""
+        """Lay out the belief, form the cohorts, and shrink the values towards the networks'.
+
+        Cohorts that are small enough to be alike are too small to tell an effect by themselves.
+
+        Args:
+            effects: As for ``bearing_of``.
+        """
         bearing = bearing_of(trained.encoder, trained.data, effects)
         encoder = placed(trained.encoder, trained.data, trained.folds, bearing, trained.config)
         rows = PlacedRows(*trained._replace(encoder=encoder))
         counts = row_counts(rows.data, weights, step_weights)
         size = cohort_size(counts, cls.most_rows)
-        search, trust = rows.cohorts(counts, size), 1.0
-        if not cls.simulates:
-            trust = round(rows.trust(search, rows.values), 2)
-            rows.values = rows.shrunk(rows.values, trust)
+        search = rows.cohorts(counts, size)
+        trust = round(rows.trust(search, rows.values), 2)
+        rows.values = rows.shrunk(rows.values, trust)
         calibration = replace(rows.calibration(search, size), trust=trust, bearing=bearing)
         epsilon = epsilon_of(rows.config, calibration.residuals)
         figures = rows.values, rows.expected, rows.folds, step_weights

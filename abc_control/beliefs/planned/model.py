@@ -30,6 +30,8 @@ _SHARED = 0.6  # of the error of one row's value
 class PlannedModel(CohortModel):
     """A row's value is what its action adds to the usual one, when its episode is rolled out.
 
+    It is shrunk towards a network that learned from all such rollouts.
+
     The world model is not kept. So an edit that only drops or weighs rows keeps their values, and
     the result of the test of effect; any other plans again.
     """
@@ -62,9 +64,10 @@ class PlannedModel(CohortModel):
         model = cls.of(rows, plan.effect >= SURE_EFFECT, held_out, weights, step_weights)
         counts = row_counts(data, weights, step_weights)
         averages = Averages(plan.encoder, data, folds, counts, config.discount)
+        shrunk_by = np.sqrt(np.mean((values - model.values)[data.acted] ** 2))
         return model.having(
             effect=plan.effect,
-            shared_error=_SHARED * model.calibration.noise,
+            shared_error=_SHARED * float(np.hypot(model.calibration.noise, shrunk_by)),
             mean_effects=averages.summed_up(averages.regress()),
         ).tested()
 

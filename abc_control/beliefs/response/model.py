@@ -31,10 +31,7 @@ _MOST_CHECKED = 2000
 
 
 class ResponseModel(CohortModel):
-    """A row's value is its λ-return less what its history promised, shrunk towards the networks'.
-
-    Cohorts that are small enough to be alike are too small to tell an effect by themselves.
-    """
+    """A row's value is its λ-return less what its history promised, shrunk towards the networks'."""
 
     belief = "response"
     most_rows = 16

@@ -77,9 +77,10 @@ def concluded(
         and not by_model
     ):
         parts = [
-            f"The controller looks {found.verdict} than the log. It departs from {found.baseline} at "
-            f"{percent(found.departures.value)} of the steps, and changes {describe_return(found)} "
-            f"by {written(found.gain)}, from {show(found.evaluation.logged_value.value, 3)}."
+            f"The controller looks {found.verdict} than the log. It departs from {found.baseline} "
+            f"at {percent(found.departures.value)} of the steps, and changes "
+            f"{describe_return(found)} by {written(found.gain)}, "
+            f"from {show(found.evaluation.logged_value.value, 3)}."
         ]
     if found.verdict == "better":
         parts.append(beside_the_best(found.evaluation).strip())
