@@ -12,6 +12,7 @@ from abc_control.encoder.windows import Readings
 from abc_control.solvers.arrays import Floats, Ints
 
 _MOST_ROWS = 20_000
+_UNEXPLAINED = 0.15  # of the variance
 _RIDGE = 1e-5  # for each row
 
 
@@ -19,6 +20,9 @@ class Feedback:
     """A ridge regression on the readings of two steps, and the action between them.
 
     A reading outside the logged range counts as the end of that range.
+
+    Attributes:
+        explains: Whether the log nearly follows it.
     """
 
     def __init__(self, data: Dataset, scaler: Scaler) -> None:
@@ -28,6 +32,8 @@ class Feedback:
         design, wanted = self._logged(rows), data.actions[rows] - scaler.action_mean
         gram = design.T @ design + (1 + _RIDGE * len(rows)) * np.eye(design.shape[1])
         self._slopes = np.linalg.solve(gram, design.T @ wanted)
+        misses = wanted - design @ self._slopes
+        self.explains = bool(np.sum(misses**2) < _UNEXPLAINED * np.sum(wanted**2))
 
     def at(self, readings: Readings) -> Floats:
         """(n, width) the rule's action, less the log's mean."""

@@ -114,7 +114,7 @@ class Batch:
         if not outside.any():
             return
         owners, options = np.flatnonzero(outside), usual[outside]
-        actions = proposal.practice.fallback(owners, self.readings.take(owners))
+        actions = model.fallback(proposal.practice, owners, self.readings.take(owners))
         if proposal.feasible is not None:
             actions = proposal.feasible.nearest(owners, actions, proposal.practice.likelihoods)
         if allowed is not None and not allowed(actions[0]):

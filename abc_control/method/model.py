@@ -20,6 +20,7 @@ from abc_control.corpus.recognition import Recogniser
 from abc_control.corpus.values import possible_returns
 from abc_control.encoder.bearing import BEARS
 from abc_control.encoder.extremes import Extremes
+from abc_control.encoder.windows import Readings
 from abc_control.method.contest import Contest
 from abc_control.method.mean_effects import MeanEffects
 from abc_control.method.nearness import Nearness
@@ -178,6 +179,10 @@ class Model(ABC):
     @abstractmethod
     def residual_cost(self) -> float:
         """Score lost per unit of residual."""
+
+    def fallback(self, practice: Practice, owners: Ints, readings: Readings) -> Floats:
+        """As ``Practice.fallback``."""
+        return practice.fallback(owners, readings)
 
     @property
     def backs_up(self) -> bool:

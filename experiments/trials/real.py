@@ -9,7 +9,7 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.experiments.real_data import require_data
 from abc_control.solvers.arrays import Floats
 
-_MOST_ROWS = 120_000
+_MOST_ROWS = 64_000
 _CUSTOMER = "recency history mens womens zip_code newbie channel"
 _PATIENT = (
     "age wtkg hemo homo drugs karnof oprior z30 preanti race gender str2 strat symptom cd40 cd80"

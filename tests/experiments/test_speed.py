@@ -9,7 +9,9 @@ from abc_control.experiments.benchmarks import hulls, speed
 from abc_control.experiments.benchmarks.measuring import DisagreementError
 
 
-def test_the_quick_benchmark_reports_every_target(cli, tmp_path):
+def test_the_quick_benchmark_reports_every_target(cli, tmp_path, monkeypatch):
+    # Starting a process for each measurement would take a minute, and no time is judged here.
+    monkeypatch.setattr(speed, "apart", lambda function, *given, n_threads=1: function(*given))
     status, output, errors = cli("bench", "--quick", "--out", tmp_path)
     assert status == 0, errors
     lines = json.loads((tmp_path / "results.json").read_text())["lines"]

@@ -18,6 +18,7 @@ from abc_control.corpus.cases import Appraisal
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.bearing import bearing_of
 from abc_control.encoder.practice import LearnedPractice
+from abc_control.encoder.windows import Readings
 from abc_control.method.model import Model, epsilon_of
 from abc_control.method.practice import Practice
 from abc_control.method.revision import Revision, row_counts
@@ -113,6 +114,15 @@ class CohortModel(Model):
 
     def practice(self, windows: Floats, skip: Ints) -> LearnedPractice:
         return self.encoder.practice(windows)
+
+    def fallback(self, practice: Practice, owners: Ints, readings: Readings) -> Floats:
+        """Where the log is a loop's, its rule and the network err in different ways out there."""
+        actions, search = practice.fallback(owners, readings), self.search
+        if not search.feedback.explains:
+            return actions
+        ruled = search.feedback.at(readings) + search.encoder.scaler.action_mean
+        ruled = np.where(np.isnan(readings.taken), actions, ruled.clip(*search.data.action_range))
+        return (actions + ruled) / 2
 
     def weigh(
         self, windows: Floats, skip: Ints, owners: Ints, actions: Floats, practice: Practice
