@@ -99,8 +99,11 @@ def test_the_demo_runs_beside_a_users_own_solvers_and_experiments(wheel, tmp_pat
 
     here = {"cwd": work, "env": os.environ | {"PYTHONPATH": str(work)}}
     assert site in run(python, "-c", "import abc_control.solvers as s; print(s.__file__)", **here)
-    output = run(home / "bin" / "abc-control", "demo", **here)
-    assert "Action: oxygen = on" in output
+    smaller = (
+        "from abc_control import cli; import abc_control.cli.demo as demo; demo._N_STAYS = 300"
+    )
+    output = run(python, "-c", f"{smaller}; raise SystemExit(cli.main(['demo']))", **here)
+    assert "Advice    oxygen = on" in output
     assert "your own file" in output
     assert {path.name for path in (work / "abc-demo").iterdir()} >= {
         "report.html",

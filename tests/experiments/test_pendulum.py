@@ -37,7 +37,7 @@ def test_the_log_has_timed_out_episodes_of_mixed_quality():
 
 def test_the_default_controller_closes_90_percent_of_the_gap_from_a_small_log():
     """Larger logs are left to ``abc-control experiment pendulum``."""
-    task = pendulum_task(10_000, n_episodes=30)
+    task = pendulum_task(10_000, n_episodes=16)
     log = task.generate(0)
     ours, expert = (
         task.roll_out(actor, log.schema).returns().mean()

@@ -64,6 +64,7 @@ class PlannedModel(CohortModel):
         model = cls.of(rows, plan.effect >= SURE_EFFECT, held_out, weights, step_weights)
         counts = row_counts(data, weights, step_weights)
         averages = Averages(plan.encoder, data, folds, counts, config.discount)
+        assert model.values is not None
         shrunk_by = np.sqrt(np.mean((values - model.values)[data.acted] ** 2))
         return model.having(
             effect=plan.effect,

@@ -31,7 +31,7 @@ _MOST_CHECKED = 2000
 
 
 class ResponseModel(CohortModel):
-    """A row's value is its λ-return less what its history promised, shrunk towards the networks'."""
+    """A row's value is its λ-return less what was expected, shrunk towards the networks'."""
 
     belief = "response"
     most_rows = 16
