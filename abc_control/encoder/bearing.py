@@ -13,7 +13,7 @@ _EPISODES_EACH = 10
 _BUDGET = 2 * 10**7  # rows × features × inputs; a very wide log is measured on fewer rows
 
 
-def bearing_of(encoder: Encoder, data: Dataset, effects: bool = True) -> Floats:
+def bearing_of(encoder: Encoder, data: Dataset, effects: bool = True, tied: bool = False) -> Floats:
     """(n_features + 2,) of each present feature, of the last action, and of the step number.
 
     A part is given another row's value. Its bearing is the furthest that this moves one of the
@@ -22,6 +22,8 @@ def bearing_of(encoder: Encoder, data: Dataset, effects: bool = True) -> Floats:
     Args:
         effects: False if the log shows none, so that the last of several responses is only noise.
             With under ten episodes a feature too, it cannot show that any is beside the point.
+        tied: Whether advantages are over a usual action that only noise picks, as in a lottery.
+            They are then taken over another row's action instead.
     """
     parts, acted = parts_of(encoder), np.flatnonzero(data.acted)
     bearing = np.zeros(len(data.schema.features) + 2)
@@ -30,13 +32,20 @@ def bearing_of(encoder: Encoder, data: Dataset, effects: bool = True) -> Floats:
     windows = encoder.windows(data.observations, data.actions, data.steps).at(rows)
     actions = data.actions[rows]
     others = np.roll(windows, 1, axis=0)
-    actual = encoder.responses(windows, actions)[: None if effects else 2]
+
+    def responses(windows: Floats) -> list[Floats]:
+        found = encoder.responses(windows, actions)
+        if tied:
+            found[-1] = found[-1] - encoder.responses(windows, np.roll(actions, 2, axis=0))[-1]
+        return found
+
+    actual = responses(windows)[: None if effects else 2]
     spreads = [_distance(figures, np.roll(figures, 1, axis=0)) for figures in actual]
     if len(actual) > 1:  # a lottery's predicted practice varies only by noise
         taken = encoder.scaler.actions(actions)
         spreads[0] = _distance(taken, np.roll(taken, 1, axis=0))
     for j in range(len(bearing)):
-        moved = encoder.responses(np.where(parts == j, others, windows), actions)
+        moved = responses(np.where(parts == j, others, windows))
         moves = zip(moved, actual, spreads, strict=False)
         bearing[j] = max(_distance(a, b) / spread if spread else 0.0 for a, b, spread in moves)
     if not effects and data.n_episodes < _EPISODES_EACH * len(data.schema.features):

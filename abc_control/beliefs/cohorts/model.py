@@ -70,15 +70,16 @@ class CohortModel(Model):
         held_out: Bools,
         weights: Floats,
         step_weights: Floats | None,
+        tied: bool = False,
     ) -> Self:
         """Lay out the belief, form the cohorts, and shrink the values towards the networks'.
 
         Cohorts that are small enough to be alike are too small to tell an effect by themselves.
 
         Args:
-            effects: As for ``bearing_of``.
+            effects, tied: As for ``bearing_of``.
         """
-        bearing = bearing_of(trained.encoder, trained.data, effects)
+        bearing = bearing_of(trained.encoder, trained.data, effects, tied)
         encoder = placed(trained.encoder, trained.data, trained.folds, bearing, trained.config)
         rows = PlacedRows(*trained._replace(encoder=encoder))
         counts = row_counts(rows.data, weights, step_weights)

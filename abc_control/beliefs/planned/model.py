@@ -61,9 +61,10 @@ class PlannedModel(CohortModel):
         values, expected = _estimated(plan.encoder, data, folds)
         values[plan.rows] = plan.values
         rows = UnplacedRows(data, plan.encoder, config, folds, values, expected)
-        model = cls.of(rows, plan.effect >= SURE_EFFECT, held_out, weights, step_weights)
         counts = row_counts(data, weights, step_weights)
         averages = Averages(plan.encoder, data, folds, counts, config.discount)
+        effects = plan.effect >= SURE_EFFECT
+        model = cls.of(rows, effects, held_out, weights, step_weights, averages.lottery)
         assert model.values is not None
         shrunk_by = np.sqrt(np.mean((values - model.values)[data.acted] ** 2))
         return model.having(
