@@ -36,4 +36,4 @@ def _why_kept(contest: Contest) -> str:
         return "usual practice: no controller surely beats it"
     if contest.winner == contest.entries[0].name:
         return f"the {contest.winner} belief: it gains most"
-    return f"the {contest.winner} belief: its gain is sure, and logged rewards bear it out"
+    return f"the {contest.winner} belief: its gain is sure, and no sound one surely beats it"

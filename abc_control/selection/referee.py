@@ -61,9 +61,15 @@ class Referee:
             entry(model.belief, found - usual, not (model.sees_no_effect or planned.sees_no_effect))
             for model, found in zip(contestants, returns, strict=True)
         ]
+        gains = dict(zip(entries, returns, strict=True))
+        kept = None
+        # On noisy logs the first is the likelier to be good, so luck must not unseat it.
+        for one in entries:
+            passes = (one.sure and one.borne_out) or not planned.wary
+            if passes and (kept is None or entry(one.name, gains[one] - gains[kept]).sure):
+                kept = one
         entries.sort(key=lambda entry: -entry.gain)
-        passing = (one for one in entries if (one.sure and one.borne_out) or not planned.wary)
-        winner = next((one.name for one in passing), None)
+        winner = kept.name if kept else None
         return Contest((*entries, entry(LOG, logged - usual)), len(usual), trials.horizon, winner)
 
     def _trials(self, look_back: int) -> Trials:
