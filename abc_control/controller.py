@@ -398,8 +398,9 @@ class Controller:
     def extended(self, data: Dataset) -> Controller:
         """Return a controller with these episodes too.
 
-        It is fitted again if it has the planned belief, or if its fit tried controllers in a world
-        model. Otherwise the encoder stays. Automatic episode ids carry on from the highest in use.
+        It is fitted again if it has the planned belief, if its fit tried controllers in a world
+        model, or if a feature has empty cells for the first time. Otherwise the encoder stays.
+        Automatic episode ids carry on from the highest in use.
 
         Raises:
             InputError: A given id is in use, or a column or label does not fit the encoder.

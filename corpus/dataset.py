@@ -52,7 +52,7 @@ class Dataset(Log):
         encoding: str | None = None,
         sheet: str | None = None,
         max_steps: int | None = None,
-        independent: bool = False,
+        independent: bool | None = None,
         start: str | None = None,
         missing: Sequence[str | float] | None = None,
         empty: Mapping[str, str | float] | None = None,
@@ -96,6 +96,7 @@ class Dataset(Log):
             sheet: The name of a workbook's sheet.
             max_steps: The time limit that ended episodes, for D4RL arrays without timeouts.
             independent: Every row is a decision of its own, whose reward is its whole outcome.
+                False says that rows which seem unrelated are one episode all the same.
             start: The column that marks each episode's first row.
             missing: The numbers and words that stand for an empty cell. By default, usual codes
                 such as -9999, where they lie far from a column's other values.

@@ -61,7 +61,9 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--categorical", **many, help="features whose numbers are labels")
     group.add_argument(
-        "--independent", action="store_true", help="every row is a decision of its own"
+        "--independent",
+        action=argparse.BooleanOptionalAction,
+        help="every row is a decision of its own",
     )
     group = parser.add_argument_group("trials and surveys")
     for role, meaning in _DESIGN.items():
@@ -127,8 +129,8 @@ def written(options: dict[str, Any]) -> list[str]:
         else:
             texts = [str(value)] if value else []
         flag = f"--{key.replace('_', '-')}"
-        if value is True:
-            words.append(flag)
+        if isinstance(value, bool):
+            words.append(flag if value else f"--no-{key}")
             continue
         for text in texts:
             words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from abc_control.common.errors import InputError
-from abc_control.common.messages import listed, warn
 from abc_control.common.progress import Progress, recorded_losses
 from abc_control.config import Config
 from abc_control.corpus.cases import Cases
@@ -87,13 +86,13 @@ def edited(
         data = join(data, part)
     if not data.acted.any():
         raise InputError("that would leave no cases. Keep at least one episode with an action.")
-    _warn_of_new_gaps(old.encoder, data, int(stays.sum()))
     counts = np.append(counts[counts > 0], np.ones(sum(part.n_episodes for part in more)))
     factors = np.append(factors[stays], np.ones(len(data) - stays.sum()))
     if not stays.all() and (refit or (refit is None and _loses_labels(old.data, data))):
         return refitted(relabelled(data, pruned(data)), old.config, counts, factors, progress)
     retrain, tried = retrain or rewarded is not None, model.contest and model.contest.entries
-    if tried and (retrain or more) and not stands_in:
+    outdated = (tried and (retrain or more)) or _has_new_gaps(old.encoder, data, int(stays.sum()))
+    if outdated and not stands_in:
         return refitted(data, old.config, counts, factors, progress)
     with recorded_losses(progress) as losses:
         new = _revalued(
@@ -163,11 +162,6 @@ def _labels(cases: Cases, moves: Ints, n_rows: int) -> Ints:
     return labels
 
 
-def _warn_of_new_gaps(encoder: Encoder, data: Dataset, n_old_rows: int) -> None:
-    gaps = np.isnan(data.observations[n_old_rows:]).any(axis=0) & ~encoder.scaler.gaps
-    if gaps.any():
-        names = [data.schema.features[j].name for j in np.flatnonzero(gaps)]
-        warn(
-            f"{listed(names)} had no gaps when the encoder was trained, so it takes the new log's "
-            "empty cells for average values. Fit again to tell them apart."
-        )
+def _has_new_gaps(encoder: Encoder, data: Dataset, n_old_rows: int) -> bool:
+    """An encoder that never saw a feature's cell empty would take one for an average value."""
+    return bool((np.isnan(data.observations[n_old_rows:]).any(axis=0) & ~encoder.scaler.gaps).any())

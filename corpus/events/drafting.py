@@ -14,7 +14,7 @@ from abc_control.corpus.events.recipe import EPISODE, TERMINAL, TIME
 from abc_control.corpus.events.recognising import Shape
 from abc_control.corpus.events.tidying import repeats
 from abc_control.corpus.readers.cells.names import name_key, vocabulary, words
-from abc_control.corpus.readers.cells.times import dated, holds_times, time_keys
+from abc_control.corpus.readers.cells.times import any_time_keys, dated, holds_times
 from abc_control.corpus.readers.roles.clocks import gaps_of
 
 _MOST_ITEMS, _SAMPLE_ROWS = 40, 20_000
@@ -43,6 +43,9 @@ def draft(shapes: list[Shape], out: str | None) -> str:
             f"[tables.{_key(table)}]",
             *(f"{k} = {_toml(v)}" for k, v in keys.items() if v),
         ]
+        for column in shape.unused_times:
+            use = "If it says when a result was first seen, give it as known."
+            tables.append(f"# {_toml(column.name)} holds times too, and is not used. {use}")
         items = _items(shape)
         for item in items[:_MOST_ITEMS]:
             name = _fresh(item, names)
@@ -108,7 +111,7 @@ def _step(shapes: list[Shape]) -> str:
             rows = np.flatnonzero(~columns[0].empty)[:_SAMPLE_ROWS]
             parts = [column.taken(rows).as_text() for column in columns]
             column = dated(*parts) if parts[1:] else parts[0]
-            keys, dates = time_keys(column)[0], holds_times(column)
+            keys, dates = any_time_keys(column), holds_times(column)
             groups = [c.cells[rows] for key in ("episode", "item") for c in shape.keys.get(key, ())]
             order = np.lexsort((keys, *groups))
             found = gaps_of(keys[order])

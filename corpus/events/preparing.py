@@ -27,6 +27,7 @@ from abc_control.corpus.events.recipe import (
     base_name,
 )
 from abc_control.corpus.events.sights import Sights
+from abc_control.corpus.events.summer_time import RepeatedHours
 from abc_control.corpus.events.tables import Dropped, Events, Raw, joined_ids, read_raw
 from abc_control.corpus.events.tidying import repeats, tidy_events, tidy_intervals
 from abc_control.corpus.readers.cells.column import Column, Origin
@@ -34,6 +35,11 @@ from abc_control.solvers.arrays import Ints
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_TWICE = (
+    "the clock may have run through their hour twice, as summer time ended (if it never goes back, "
+    "give summer_time = false)"
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,18 +103,27 @@ def steps_of(recipe: Recipe, tables: Any = None, items: list[Item] | None = None
     at = int(now[0].ticks[0]) if now else NEVER
     daily = recipe.step % DAY == 0 and all(column.midnights for column in clocks)
     ids, positions = joined_ids(raws)
+    _refuse_strangers([raw for raw in raws if training or raw.ids])
     if training:
-        _refuse_strangers(raws)
+        unasked = {raw.layout.name: raw.unasked for raw in raws if raw.layout.item}
+        recipe = recipe.having_met(unasked, {n: u for raw in raws for n, u in raw.units.items()})
     begins = _per_episode(raws, "begins", positions, len(ids), True)
     ends = _per_episode(raws, "ends", positions, len(ids), daily)
     clock = _clock(recipe, begins, ends, at, ids)
 
+    for raw in raws:
+        raw.events = [replace(one, episode=positions[raw][one.episode]) for one in raw.events]
+    local = kind == times.LOCAL and recipe.summer_time and not daily
+    timed = [one for raw in raws if local and raw.layout.kind != "facts" for one in raw.events]
+    twice = RepeatedHours.among(timed, clock)
+    del timed
+
     sights, found = Sights(recipe, clock), list[Events]()
     for raw in raws:
         while raw.events:
-            events = raw.events.pop(0)
-            events = replace(events, episode=positions[raw][events.episode])
-            events = _as_known(events, raw, clock, daily, at)
+            events = _as_known(raw.events.pop(0), raw, clock, daily, at)
+            if events.item.role == "observations" and raw.layout.kind == "events":
+                events = twice.delayed(events)
             found.append(_tidy(events, sights, begins, at, dropped))
     del raws, positions, clocks
     arrivals = sights.arrivals(found, begins, at)
@@ -125,11 +140,15 @@ def steps_of(recipe: Recipe, tables: Any = None, items: list[Item] | None = None
     names = [item.name for item in items]
     for events in sorted(found, key=lambda events: names.index(events.item.name)):
         columns |= zip(events.item.columns, sights.columns(events, grid, dropped), strict=True)
+        if training and at == NEVER:
+            _refuse_lost(events, columns[events.item.name], dropped)
     actions = [columns[item.name] for item in recipe.with_role("actions")]
     idle = grid.closing | np.any([pd.isna(column) for column in actions], axis=0)
     dropped.note("the steps' actions", "they are not known", (idle & ~grid.closing).sum())
+    unordered = twice.steps(grid) & ~idle
+    dropped.note("the steps' actions", _TWICE, unordered.sum())
     for column in actions:
-        column[idle] = np.nan
+        column[idle | unordered] = np.nan
     unfinished = (clock.ends[grid.episodes] == NEVER) & (ends is not None)
     for item in items:
         if item.role == "outcomes":
@@ -188,6 +207,24 @@ def _refuse_strangers(raws: list[Raw]) -> None:
                 f"{raw.origin.name} shares no episode with the other tables: it has "
                 f"{listed(raw.ids, 3)}, and they have {listed(sorted(others), 3)}. Check episode."
             )
+
+
+def _refuse_lost(events: Events, column: Any, dropped: Dropped) -> None:
+    """Stop if nothing of an item reaches the log. Outcomes may be yet to come."""
+    import pandas as pd
+
+    item, cells = events.item, pd.Series(column)
+    reasons = [why for what, why in dropped if what == f"the events of {item.name}"]
+    if item.empty == NONE_GIVEN and len(events):
+        lost = events.labels is None and events.values.all() and (cells == 0).all()
+    else:
+        lost = not len(events) or cells.isna().all()
+    if lost and (item.role != "outcomes" or reasons):
+        why = "; ".join(reasons) or "none has a value, meets where and falls within the steps"
+        raise InputError(
+            f"{events.origin.name}: no event of {item.title} reaches the log: {why}. Check its "
+            "table's episodes, times and values, or take the item out of the recipe."
+        )
 
 
 def _per_episode(
@@ -275,7 +312,10 @@ def _tidy(events: Events, sights: Sights, begins: Ints | None, at: int, dropped:
     if kind == "intervals":
         return tidy_intervals(events, dropped)
     if item.role == "observations":  # elsewhere, something happened whose size is not known
-        events = events.without(np.isnan(events.values), "they have no value", dropped)
+        # An empty cell says nothing, but a word or a code for "no reading" ends the one before.
+        events = events.without(
+            events.blank & np.isnan(events.values), "they have no value", dropped
+        )
     return tidy_events(events, dropped)
 
 

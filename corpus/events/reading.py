@@ -12,7 +12,15 @@ from abc_control.common.errors import InputError
 from abc_control.common.messages import held_warnings, listed, warn
 from abc_control.corpus.events.log_file import companion, recipe_beside
 from abc_control.corpus.events.preparing import Prepared, in_folder, steps_of
-from abc_control.corpus.events.recipe import EPISODE, TERMINAL, TIME, Item, Recipe, is_recipe
+from abc_control.corpus.events.recipe import (
+    EPISODE,
+    TERMINAL,
+    TIME,
+    UNKNOWN,
+    Item,
+    Recipe,
+    is_recipe,
+)
 from abc_control.corpus.events.tables import request
 from abc_control.corpus.log import ActionType, Log
 from abc_control.corpus.readers import like
@@ -100,13 +108,27 @@ def read_further(
         return like.read_further(source, schema, names, rewards)
     recipe = Recipe.from_stored(schema.recipe)
     if isinstance(source, Prepared):
-        recipe.refuse_other(source._recipe)
+        _refuse_other_events(recipe, source._recipe)
         source = source.log
     elif beside := recipe_beside(source):
-        recipe.refuse_other(beside[0])
+        _refuse_other_events(recipe, beside[0])
     else:
         source = later_steps(source, schema, None, names, rewards)
     return like.read_further(source, schema, names, rewards)
+
+
+def _refuse_other_events(ours: Recipe, theirs: Recipe) -> None:
+    """For a log that was prepared apart from the model, and so without what its training met."""
+    ours.refuse_other(theirs)
+    for table in {item.table for item in ours.items if item.empty != UNKNOWN}:
+        if ours.unasked and set((theirs.unasked or {}).get(table, ())) - {
+            *ours.unasked.get(table, ())
+        }:
+            raise InputError(
+                f"the table {table!r} behind this log had items that the model's training did "
+                "not, and one may be a dose under another name. prepare lists them. Add each to "
+                f"its item, or to others under [tables.{table}], and prepare the log again."
+            )
 
 
 def later_steps(
@@ -120,7 +142,9 @@ def later_steps(
     used = recipe.tables_for(items)
     tables: Any
     if is_recipe(source):
-        recipe.refuse_other(recipe := Recipe.of(source))
+        recipe.refuse_other(given := Recipe.of(source))
+        recipe = given.having_met(recipe.unasked, recipe.units)
+        items = _needed(recipe, schema, names, rewards)
         tables = {}
     elif isinstance(source, Mapping) and TIME not in source:
         tables = dict(source)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import difflib
 import json
 import os
@@ -10,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path, PureWindowsPath
+from types import MappingProxyType
 from typing import Any
 
 from abc_control.common.errors import InputError
@@ -54,12 +56,14 @@ _TOP: dict[str, Any] = {
     "ties": ["action first", "observation first"],
     "action_type": ["discrete", "continuous"],
     "missing": _LIST,
+    "summer_time": _FLAG,
     **dict.fromkeys(("tables", *ROLES), _SECTION),
 }
 _TABLE: dict[str, Any] = {
     **dict.fromkeys(("file", "sheet", "encoding", "episode", "item", "value"), _TEXT),
     **dict.fromkeys(("units", "where"), _TEXT),
     **dict.fromkeys(TIME_KEYS, _NAMES),
+    "others": _NAMES,
     "day_first": _FLAG,
     "stop_day": ["included", "excluded"],
 }
@@ -95,6 +99,7 @@ class Layout:
     units: str | None = None
     where: str | None = None
     stop_day: str | None = None
+    others: list[str] | None = None
 
     @property
     def kind(self) -> str:
@@ -140,7 +145,15 @@ class Item:
 
 
 class Recipe:
-    """A checked recipe. Messages call it ``name``, and its files are relative to ``folder``."""
+    """A checked recipe. Messages call it ``name``, and its files are relative to ``folder``.
+
+    Attributes:
+        unasked: By table, digests of the other items that training met; None if that is not known.
+        units: By item, the unit that training met.
+    """
+
+    unasked: Mapping[str, list[str]] | None = None
+    units: Mapping[str, str] = MappingProxyType({})
 
     def __init__(self, written: Mapping[str, Any], name: str, folder: Path | None = None) -> None:
         self.name, self.folder = name, folder
@@ -160,9 +173,21 @@ class Recipe:
     @classmethod
     def from_stored(cls, text: str) -> Recipe:
         try:
-            return cls(json.loads(text), "the stored recipe")
-        except (json.JSONDecodeError, TypeError, RecursionError):
+            written = json.loads(text)
+            met = written.pop("met", {})
+            return cls(written, "the stored recipe").having_met(**met)
+        except (json.JSONDecodeError, TypeError, AttributeError, RecursionError):
             raise InputError("the stored recipe is damaged. Prepare or fit again.") from None
+
+    def having_met(
+        self,
+        unasked: Mapping[str, list[str]] | None = None,
+        units: Mapping[str, str] | None = None,
+    ) -> Recipe:
+        """The same, with what training found in the tables."""
+        trained = copy.copy(self)
+        trained.unasked, trained.units = unasked, dict(units or {})
+        return trained
 
     def stored(self) -> str:
         """The recipe as JSON. Of its paths, only the files' own names stay."""
@@ -170,7 +195,8 @@ class Recipe:
             name: {key: base_name(v) if key == "file" else v for key, v in keys.items()}
             for name, keys in self.written["tables"].items()
         }
-        return json.dumps(self.written | {"tables": tables}, default=_plain)
+        met = {"unasked": self.unasked, "units": self.units}
+        return json.dumps(self.written | {"tables": tables, "met": met}, default=_plain)
 
     def with_role(self, role: str) -> list[Item]:
         return [item for item in self.items if item.role == role]
@@ -204,16 +230,25 @@ class Recipe:
     def refuse_other(self, other: Recipe) -> None:
         """Stop unless the other makes the same steps as this, which is a model's."""
         ours, theirs = self._meaning(), other._meaning()
-        if odd := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
+        odd = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
+        names = {item.title: set(item.item) for item in self.items}
+        odd += [
+            one.title for one in other.items if names.get(one.title, set()).isdisjoint(one.item)
+        ]
+        odd += [
+            f"the unit of {n}" for n, unit in other.units.items() if self.units.get(n, unit) != unit
+        ]
+        if odd:
             raise InputError(
-                f"{other.name} differs from the model's recipe in {', '.join(odd[:8])}. Give the "
-                "model the raw tables, or a recipe that differs only in its files."
+                f"{other.name} differs from the model's recipe in "
+                f"{', '.join([*dict.fromkeys(odd)][:8])}. Give the model the raw tables, or a "
+                "recipe that differs only in its files, its others and further names of its items."
             )
 
     def _meaning(self) -> dict[str, Any]:
-        free: dict[str, Any] = dict.fromkeys(("file", "sheet", "encoding", "day_first"))
+        free: dict[str, Any] = dict.fromkeys(("file", "sheet", "encoding", "day_first", "others"))
         found = {f"[tables.{name}]": replace(table, **free) for name, table in self.tables.items()}
-        items = {item.title: item for item in self.items}
+        items = {item.title: replace(item, item=[]) for item in self.items}
         rest = {key: getattr(self, key) for key in ("step", "max_gap", "unit", "ties", "missing")}
         return rest | found | items
 
@@ -235,6 +270,7 @@ class Recipe:
         if self.step == NEVER:
             raise InputError("step must be finite.")
         self.ties, self.missing = top.get("ties"), top.get("missing")
+        self.summer_time = top.get("summer_time", True)
         self.tables = {name: _layout(name, keys) for name, keys in top["tables"].items()}
         if isinstance(top.get("reward"), Mapping):
             check_weights(top["reward"])
@@ -369,11 +405,13 @@ def _layout(name: str, given: Any) -> Layout:
         )
     if not all(1 <= len(columns) <= 2 for columns in times.values()):
         raise InputError(f"{title}: a time is one column, or [date, clock].")
-    if "item" not in keys and (odd := {"value", "units"} & keys.keys()):
+    if "item" not in keys and (odd := {"value", "units", "others"} & keys.keys()):
         raise InputError(f"{title} has {odd.pop()} but no item. Without both, columns are items.")
     if name == "at":
         raise InputError(f'{title} needs another name, as "at" gives the time of a decision.')
     Columns(encoding=keys.get("encoding")).request()
+    if "others" in keys:
+        keys["others"] = as_names(keys["others"])
     return Layout(name, times, **keys)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,26 +16,33 @@ from abc_control.common.messages import warn
 from abc_control.corpus.events.log_file import recipe_beside
 from abc_control.corpus.readers.cells import numeric
 from abc_control.corpus.readers.cells.column import Column
-from abc_control.corpus.readers.cells.names import EPISODE_WORDS, TIME_WORDS, vocabulary, words
+from abc_control.corpus.readers.cells.names import (
+    ARRIVAL_WORDS,
+    EPISODE_WORDS,
+    TIME_WORDS,
+    vocabulary,
+    words,
+)
 from abc_control.corpus.readers.cells.table import Table
-from abc_control.corpus.readers.cells.times import holds_times, is_clock, is_day
+from abc_control.corpus.readers.cells.times import any_time_keys, holds_times, is_clock, is_day
 from abc_control.corpus.readers.formats.minari_data import data_folder
 from abc_control.corpus.readers.formats.sources import read_table
 from abc_control.corpus.readers.roles.assignment import conventional_roles
+from abc_control.corpus.readers.roles.clocks import gaps_of
 from abc_control.corpus.readers.roles.options import Columns
 
 _SAMPLE_ROWS, _MOST_TABLES = 20_000, 50
+_STRAY = 0.05  # of the results may be stamped before their sample
 _SUFFIXES = vocabulary(".csv .tsv .txt .jsonl .json .xlsx .gz .bz2 .xz .zip")
 _ITEMS = vocabulary(
     "item itemid test tag tagname variable parameter signal sensor metric measurement analyte "
-    "lab labname concept channel point what event label code name"
+    "lab labname concept channel point what event label code name field entity"
 )
 _GIVEN = vocabulary("drug drugname medication medicine")
-_VALUES = vocabulary("value valuenum val result labresult reading")
+_VALUES = vocabulary("value valuenum val result labresult reading state")
 _AMOUNTS = vocabulary("rate dose amount")
 _CHOICES = vocabulary("action treatment decision choice arm intervention")
 _UNITS = vocabulary("unit units uom valueuom")
-_KNOWN = vocabulary("reported resulted result stored store storetime entered verified available")
 _STARTS = vocabulary("start starttime started begin begins from admitted admittime admit intime")
 _STOPS = vocabulary(
     "stop stoptime stopped end endtime ends ended until to discharged dischtime discharge outtime"
@@ -49,8 +57,9 @@ class Shape:
 
     Attributes:
         keys: By the recipe's key, a column or a date's and a clock's.
-        others: The columns that are left.
+        others: The columns that are left, but for those of times.
         sure: Whether it is plainly no log of steps.
+        unused_times: The columns of times that are left.
     """
 
     path: str
@@ -58,6 +67,7 @@ class Shape:
     keys: dict[str, list[Column]]
     others: list[Column]
     sure: bool
+    unused_times: Sequence[Column] = ()
 
 
 def in_folder(path: str, options: Columns) -> list[Shape]:
@@ -120,7 +130,8 @@ def _shape(path: str, table: Table, options: Columns) -> Shape:
 
     dates = [column for column in free if column.texts is not None and holds_times(column)]
     counts = [c for c in named(TIME_WORDS | vocabulary("offset when")) if c.texts is None]
-    clocks = dates or [c for c in free if c in counts or words(c.name)[:1] in (["t"], ["time"])]
+    clocks = [c for c in dates if _distinct(c, None) > 1] or dates  # one time is an export's range
+    clocks = clocks or [c for c in free if c in counts or words(c.name)[:1] in (["t"], ["time"])]
     ids = [c for c in named(_FINER, _IDS) if c not in clocks and c not in named(_ITEMS, _GIVEN)]
     timed = [c for c in ids if _distinct(c) < min(table.n_rows, _SAMPLE_ROWS)]
     spans = named(_STARTS, among=clocks), named(_STOPS, among=clocks)
@@ -134,14 +145,23 @@ def _shape(path: str, table: Table, options: Columns) -> Shape:
         take("start", spans[0])
         take("stop", spans[1])
     else:
-        late = named(_KNOWN, among=clocks)
+        late = named(ARRIVAL_WORDS, among=clocks)
         given = options.time if isinstance(options.time, str) else None
         time = take("time", [*(c for c in clocks if c not in late), *late], given)
         hours = [column for column in dates if column in free and is_clock(column)]
         days = [column for column in dates if column in free and is_day(column)]
         if time and time in dates and (rest := days if is_clock(time) else hours * is_day(time)):
             keys["time"] = sorted([time, rest[0]], key=is_clock)
+        if time and len(keys["time"]) == 1:  # whatever their names, a sample precedes its result
+            others = [c for c in clocks if c in free and c not in spans[0] + spans[1]]
+            lags = {column: _lag(column, time) for column in others}
+            if others and not given and lags[first := min(others, key=lags.__getitem__)] < 0:
+                free.append(time)
+                take("time", [first])
+                lags[time] = math.ulp(0)
+            late = sorted((c for c in lags if lags[c] > 0), key=lambda c: -lags[c]) + late
         take("known", late)
+    unused = [column for column in free if column in dates]
     free[:] = [column for column in free if column not in dates]
     instants = [*keys.get("episode", ()), *keys.get("time", keys.get("start", ()))]
     if not keys.keys() & {"time", "start"}:
@@ -167,7 +187,19 @@ def _shape(path: str, table: Table, options: Columns) -> Shape:
     plain &= not named(_CHOICES, among=list(table.columns.values()))
     long = "item" in keys and (plain or (repeated and episode is not None))
     sure = long or ("start" in keys and "item" in keys) or (sparse and repeated)
-    return Shape(path, options, keys, free, bool(sure))
+    return Shape(path, options, keys, free, bool(sure), unused)
+
+
+def _lag(column: Column, time: Column) -> float:
+    """How far a column's times lie after another's, if they keep to one side; otherwise 0."""
+    rows = np.flatnonzero(~(column.empty | time.empty)[:_SAMPLE_ROWS])
+    if not len(rows) or holds_times(column) != holds_times(time) or is_day(column) != is_day(time):
+        return 0.0
+    later, earlier = (any_time_keys(one.taken(rows).as_text()) for one in (column, time))
+    if later.dtype.kind != earlier.dtype.kind and "M" in later.dtype.kind + earlier.dtype.kind:
+        return 0.0
+    lags = gaps_of(np.column_stack([earlier, later]))
+    return float(lags.mean()) if min(np.mean(lags < 0), np.mean(lags > 0)) < _STRAY else 0.0
 
 
 def _distinct(*columns: Column | None) -> int:

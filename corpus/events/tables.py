@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 import unicodedata
 from collections import Counter
@@ -13,20 +12,22 @@ from typing import Any, cast
 import numpy as np
 
 from abc_control.common.errors import InputError
-from abc_control.common.messages import listed, quoted, warn
+from abc_control.common.messages import held_warnings, listed
+from abc_control.corpus.events.items import ItemColumn, unit_of
 from abc_control.corpus.events.recipe import NEVER, Item, Layout, Recipe
-from abc_control.corpus.events.times import Times, read_times, refuse_set_back
+from abc_control.corpus.events.times import Times, read_times
 from abc_control.corpus.events.values import part_of, read_values
 from abc_control.corpus.readers.cells.column import Column, Origin
 from abc_control.corpus.readers.cells.expressions import column_names, evaluate
-from abc_control.corpus.readers.cells.labels import match_key
+from abc_control.corpus.readers.cells.names import ARRIVAL_WORDS, words
 from abc_control.corpus.readers.cells.summary_rows import refuse_summary_rows
 from abc_control.corpus.readers.cells.table import Request, Table
+from abc_control.corpus.readers.cells.times import holds_times
 from abc_control.corpus.readers.formats.sources import read_table
 from abc_control.corpus.readers.roles.features import cells_of
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
-_ARRAYS = "rows", "episode", "time", "known", "stop", "values"
+_ARRAYS = "rows", "episode", "time", "known", "stop", "values", "blank"
 
 
 class Dropped(Counter[tuple[str, str]]):
@@ -49,6 +50,7 @@ class Events:
         time: When each was sampled, given or started; 0 for a fixed fact.
         known, stop: When it could first be seen, and when an interval stopped.
         values: Numbers, or positions in ``labels``; NaN where not known.
+        blank: Whether the value's cell was empty.
     """
 
     item: Item
@@ -59,6 +61,7 @@ class Events:
     known: Ints
     stop: Ints
     values: Floats
+    blank: Bools
     labels: tuple[str, ...] | None
 
     def __len__(self) -> int:
@@ -80,7 +83,11 @@ class Events:
 
 @dataclass(eq=False)
 class Raw:
-    """One table, read. Its ``episodes`` and those of its events are positions in its ``ids``."""
+    """One table, read. Its ``episodes`` and those of its events are positions in its ``ids``.
+
+    Attributes:
+        unasked, units: What a ``Recipe`` keeps under these names.
+    """
 
     layout: Layout
     origin: Origin
@@ -88,6 +95,8 @@ class Raw:
     episodes: Ints
     times: dict[str, Times]
     events: list[Events] = field(default_factory=list)
+    unasked: list[str] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)
 
 
 def request(layout: Layout, items: list[Item]) -> Request:
@@ -135,49 +144,95 @@ def read_raw(
         for key, names in layout.times.items()
         if training or key != "ends" or table.matches(names[0])
     }
-    if "time" in times:
-        refuse_set_back(times["time"], episodes, find(layout.times["time"][-1], "time"))
+    if training and any(item.role == "observations" for item in items):
+        _refuse_unused_arrival(table, layout, source)
     raw = Raw(layout, table.origin, ids, np.where(used, episodes, -1), times)
 
-    named = find(layout.item, "item").as_text() if layout.item else None
-    keys = [_item_key(text) for text in named.texts or ()] if named else []
-    spare = np.ones(len(keys), bool)
+    names = None
+    if layout.item:
+        filled = ~find(layout.value, "value").empty if layout.value else True
+        named = find(layout.item, "item").as_text()
+        names = ItemColumn(named, used & (filled | ~named.empty), recipe, layout)
+        _check_names(names, items, recipe, layout, training, dropped)
+        raw.unasked = names.digests()
     for item in items:
-        if named:
-            chosen = _chosen(named, keys, item, training)
-            rows, spare = np.flatnonzero(chosen[named.cells] & used), spare & ~chosen
+        if names:
+            rows = np.flatnonzero(names.rows_of(item))
             column = part_of(find(layout.value, "value"), rows) if layout.value else None
         else:
             column = table.find(item.item[0], f"the item of {item.title}")
             rows = np.flatnonzero(used & ~column.empty)
             column = part_of(column, rows)
         if layout.units and len(rows):
-            _refuse_several_units(part_of(find(layout.units, "units").as_text(), rows), item)
-        values, labels = np.ones(len(rows)), None
-        if column:
-            values, labels = read_values(column, item, recipe.missing, training)
-        when = [times[key].ticks[rows] for key in times if key not in ("begins", "ends")]
-        time, later = (when or [np.zeros(len(rows), np.int64)])[0], when[1:]
-        known = np.maximum(time, *later) if "known" in times else time
-        stop = later[0] if layout.lasts else time
-        found = Events(item, table.origin, rows, episodes[rows], time, known, stop, values, labels)
-        raw.events.append(_placed(found, dropped))
-    if named and training and spare.any():
-        others = list(dict.fromkeys(t for t, s in zip(named.texts or (), spare, strict=True) if s))
-        dropped.note(
-            what, f"the recipe does not ask for {listed(others)}", named.counts[spare].sum()
-        )
+            units = part_of(find(layout.units, "units").as_text(), rows)
+            if unit := unit_of(units, item, recipe.units.get(item.name)):
+                raw.units[item.name] = unit
+        raw.events.append(_placed(_events(raw, item, rows, column, recipe, training), dropped))
     return raw
 
 
+def _check_names(
+    names: ItemColumn,
+    items: list[Item],
+    recipe: Recipe,
+    layout: Layout,
+    training: bool,
+    dropped: Dropped,
+) -> None:
+    known = None if training or recipe.unasked is None else set(recipe.unasked.get(layout.name, ()))
+    for item in items:
+        if training:
+            names.check_for_training(item)
+        else:
+            names.check_later(item, known)
+    unasked = names.unasked(known or ())
+    reason = f"the recipe does not ask for {listed(list(unasked))}"
+    dropped.note(f"the rows of {layout.name}", reason, sum(unasked.values()))
+
+
+def _events(
+    raw: Raw, item: Item, rows: Ints, column: Column | None, recipe: Recipe, training: bool
+) -> Events:
+    values, labels = np.ones(len(rows)), None
+    if column:
+        values, labels = read_values(column, item, recipe.missing, training)
+    when = [times.ticks[rows] for key, times in raw.times.items() if key not in ("begins", "ends")]
+    time, later = (when or [np.zeros(len(rows), np.int64)])[0], when[1:]
+    known = np.maximum(time, *later) if "known" in raw.times else time
+    stop = later[0] if raw.layout.lasts else time
+    blank = column.empty if column and len(rows) else np.zeros(len(rows), bool)
+    episodes = raw.episodes[rows]
+    return Events(item, raw.origin, rows, episodes, time, known, stop, values, blank, labels)
+
+
+def _refuse_unused_arrival(table: Table, layout: Layout, source: Any) -> None:
+    """A result that is placed by its sampling time shows before anyone knew it."""
+    if set(layout.times) != {"time"} or isinstance(source, Table):
+        return
+    spare = [name for at, name in enumerate(table.names) if at not in table.columns]
+    if not (names := [name for name in spare if ARRIVAL_WORDS.intersection(words(name))]):
+        return
+    with held_warnings():
+        wanted = Request(
+            [*names, *layout.times["time"]], names, False, (), layout.encoding, layout.sheet
+        )
+        columns = read_table(source, wanted).columns.values()
+    for column in (one for one in columns if one.name in names and holds_times(one)):
+        raise InputError(
+            f"{column.title} seems to say when each result was known, which would be later than "
+            f"its time. If so, give it as known under [tables.{layout.name}]. If results were "
+            "known at once, give the time's column as known."
+        )
+
+
 def _placed(events: Events, dropped: Dropped) -> Events:
-    """Leave out what has no episode, time or value. A lost action would pass for none given."""
-    nowhere, acts = (events.episode < 0) | (events.time == NEVER), events.item.role == "actions"
-    if acts and nowhere.any():
+    """Leave out what has no episode or time. A lost dose would pass for none given."""
+    nowhere, item = (events.episode < 0) | (events.time == NEVER), events.item
+    if nowhere.any() and (item.role == "actions" or nowhere.all()):
         raise events.error(
             int(nowhere.argmax()),
-            f"this {events.item.name} has no episode or no time. Fill it in, or leave such rows "
-            "out with where.",
+            f"this {item.name} has no episode or no time. Fill it in. If it never happened, remove "
+            "the row; if only its time is lost, remove its episode.",
         )
     return events.without(nowhere, "they have no episode or no time", dropped)
 
@@ -195,35 +250,6 @@ def _ids(column: Column) -> tuple[list[str], Ints]:
 
 def _id(text: str) -> str:
     return re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", text))
-
-
-def _item_key(name: str) -> object:
-    """A stray mark after a drug's name must not turn its dose into none given."""
-    return match_key(name.strip(".,;: "))
-
-
-def _chosen(named: Column, keys: list[object], item: Item, training: bool) -> Bools:
-    """(n_texts,) the spellings in the item column that are this item's."""
-    wanted = {_item_key(name): name for name in item.item}
-    if absent := [name for key, name in wanted.items() if key not in keys]:
-        spelled = {text.casefold(): text for text in named.written}
-        close = difflib.get_close_matches(absent[0].casefold(), list(spelled), 1, 0.7)
-        problem = f"{named.title} has no item {quoted(absent[0])}, which {item.title} asks for."
-        hint = f" Did you mean {quoted(spelled[close[0]])}?" if close else ""
-        if training:
-            raise InputError(f"{problem}{hint} Its items are {listed([*spelled.values()], 40)}.")
-        if close and len(absent) == len(wanted):
-            warn(f"{problem} If {quoted(spelled[close[0]])} is that item, rename it.")
-    return np.array([key in wanted for key in keys], bool)
-
-
-def _refuse_several_units(column: Column, item: Item) -> None:
-    units = {text.casefold().replace(" ", ""): text for text in column.written}
-    if len(units) > 1:
-        raise InputError(
-            f"{column.title}: {item.title} comes in {listed(list(units.values()))}. Convert them, "
-            "or keep one with where. If they are the same, take units out of the recipe."
-        )
 
 
 def joined_ids(raws: list[Raw]) -> tuple[list[str], Mapping[Raw, Ints]]:

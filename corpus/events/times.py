@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from abc_control.common.errors import InputError
-from abc_control.corpus.events.recipe import DAY, HOUR, NEVER, SECOND, Recipe
+from abc_control.corpus.events.recipe import HOUR, NEVER, SECOND, Recipe
 from abc_control.corpus.readers.cells.column import Column
 from abc_control.corpus.readers.cells.times import (
     ambiguous_dates,
@@ -105,24 +105,6 @@ def common_kind(columns: list[Times]) -> str:
         (one, first), (other, second) = list(kinds.items())[:2]
         raise InputError(f"{first} holds {one}, but {second} holds {other}. Write them alike.")
     return next(iter(kinds), NUMBERS)
-
-
-def refuse_set_back(times: Times, episodes: Ints, column: Column) -> None:
-    """Stop where a table in order repeats an hour, on a night on which summer time may end."""
-    change = np.diff(times.ticks)
-    back = np.flatnonzero((change < 0) & (change > -NEVER // 2) & (np.diff(episodes) == 0))
-    back = back[change[back] >= -HOUR]  # further back, another item or another export begins
-    if times.kind != LOCAL or not len(back):
-        return
-    days, clock = np.divmod(times.ticks[back + 1], DAY)
-    month = days.astype("M8[D]").astype("M8[M]").astype(int) % 12 + 1
-    night = (days % 7 == 3) & np.isin(month, (4, 10, 11)) & (clock >= HOUR) & (clock < 3.5 * HOUR)
-    if np.all(night & (change[back] <= -HOUR / 2)):
-        raise column.error(
-            int(back[0]) + 1,
-            "the clock goes back here, as at the end of summer time. Write the times in UTC or "
-            "with their zones. If they are right, sort the rows.",
-        )
 
 
 def written(ticks: Ints, kind: str, recipe: Recipe) -> Any:

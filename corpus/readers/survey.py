@@ -12,7 +12,7 @@ from abc_control.corpus.log import ActionType, Log
 from abc_control.corpus.readers.cells import numeric
 from abc_control.corpus.readers.cells.column import Column
 from abc_control.corpus.readers.cells.table import Table
-from abc_control.corpus.readers.cells.times import holds_times, time_keys
+from abc_control.corpus.readers.cells.times import holds_times, lacks_year, time_keys, year_seconds
 from abc_control.corpus.readers.formats import d4rl_names
 from abc_control.corpus.readers.formats.sources import read_table
 from abc_control.corpus.readers.roles.assignment import conventional_roles
@@ -20,7 +20,7 @@ from abc_control.corpus.readers.roles.clocks import gaps_of
 from abc_control.corpus.readers.roles.guessing import guess_roles
 from abc_control.corpus.readers.roles.options import ORDER, Columns
 from abc_control.corpus.readers.roles.rewards import Formula
-from abc_control.corpus.readers.training import Reading, interpret
+from abc_control.corpus.readers.training import Reading, interpret, seems_independent
 from abc_control.solvers.arrays import Floats
 
 _SAMPLE_ROWS = 100_000
@@ -57,6 +57,13 @@ def survey(
                 assumed = guesses
                 reading = _guessed(path, table, columns, action_type, guesses, error)
             _remark(reading)
+            if seems_independent(reading, columns):
+                guesses = guesses | {"independent": True}
+        elif len(table.names) == 1:
+            raise InputError(
+                f"{table.origin.name} is no table: its lines do not split into columns. A log has "
+                "a row of names, and commas, semicolons or tabs between its cells."
+            )
     found = {"log": table.origin.name, "rows": table.n_rows}
     found |= _describe(reading, path) if reading else {"columns": _columns(table, {})}
     suspects = [
@@ -145,11 +152,12 @@ def _time_step(data: Log, time: Column | None) -> dict[str, Any] | None:
     if time is None or data.times is None:
         return None
     head = Column.of_values(time.name, time.origin, data.times[:_SAMPLE_ROWS])
-    keys, *others = time_keys(head)
+    readings, period = year_seconds(head) if lacks_year(head) else (time_keys(head), 86_400.0)
+    keys, *others = readings
     gaps = gaps_of(keys)[~data.last[: len(keys) - 1]]
     if others or not len(gaps):
         return None
-    gaps = np.where(gaps < 0, gaps % 86_400, gaps)  # a clock that passed midnight
+    gaps = np.where(gaps < 0, gaps % period, gaps)  # past midnight, or the new year
     regular = bool(np.ptp(gaps) <= 1e-3 * gaps.min())
     return _spread(gaps) | {"seconds": holds_times(head), "regular": regular}
 

@@ -99,10 +99,11 @@ def interpret(
             reading = replace(again, roles=roles, suspects=suspects)
     if date := drifting_date(reading.data, reading.table, reading.roles, reading.order):
         reading = _with_date(reading, date, replace(columns, **assumed), action_type, table)
-    if not (roles.time or roles.terminal) and _seems_independent(reading.data):
-        warn(
-            f"{table.origin.name} was read as one episode, but its rows seem unrelated. If each is "
-            "a decision of its own, read it with independent=True, or --independent."
+    if not lenient and seems_independent(reading, columns):
+        raise InputError(
+            f"{table.origin.name} would be one episode, but its rows seem unrelated. If each is a "
+            "decision of its own, read it with independent=True, or --independent. If each leads "
+            "to the next, give independent=False, or --no-independent."
         )
     if not roles.time:
         refuse_unused_time(reading.data, reading.roles, columns.features is not None)
@@ -150,7 +151,7 @@ def _interpret(table: Table, columns: Columns, action_type: ActionType | None) -
     table = filled(without_codes(table, names["missing"], skipped, paid), dict(names["empty"]))
     roles = assign_roles(table, columns)
     order = (getattr(roles, role) for role in ORDER)
-    episodes = arrange(table.n_rows, *order, independent=columns.independent)
+    episodes = arrange(table.n_rows, *order, independent=bool(columns.independent))
     if columns.lagged is None and not preset:
         late = lagging(roles.action, roles.reward_spec.plain(), episodes)
         names["lagged"] = tuple(column.name for column in late) or None
@@ -212,8 +213,11 @@ def _leaks(reading: Reading, columns: Columns, lenient: bool) -> dict[str, Leak]
     return {column.name: leak for column, leak in leaks.items()}
 
 
-def _seems_independent(data: Log) -> bool:
-    """Whether a log has rewards and one episode, and no number foretells any of the next row."""
+def seems_independent(reading: Reading, columns: Columns) -> bool:
+    """Whether nothing says that a log with rewards is one episode, and its rows are unrelated."""
+    data, ordered = reading.data, any(getattr(reading.roles, role) for role in ORDER)
+    if ordered or reading.table.preset or columns.independent is not None:
+        return False
     if data.rewards is None or data.n_episodes > 1 or len(data) < _LEAST_JUDGED:
         return False
     parts = data.observations, data.actions, data.rewards

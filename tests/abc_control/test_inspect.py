@@ -190,3 +190,19 @@ def test_decisions_take_any_column_order_and_flag_the_unfamiliar():
     assert not decide(x=1e30, ward="a").supported
     with pytest.warns(InputWarning, match="never seen in training: 'c'"):
         assert not decide(x=0.1, ward="c").supported
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "2024-01-01 10:{i:02}:00,dose set to {k},{i}",
+        "2024-01-01 10:{i:02}:00 INFO control action=open temp={k}",
+        "[{i}] valve command {k} sent",
+        "{words} control",
+    ],
+)
+def test_lines_of_text_are_not_taken_for_a_table(cli, tmp_path, line):
+    lines = (line.format(i=i, k=i % 3, words=" ".join("abcdefg"[: i % 7 + 1])) for i in range(30))
+    (path := tmp_path / "notes.txt").write_text("\n".join([*lines, ""]))
+    status, output, errors = cli("inspect", path)
+    assert (status, output, "notes.txt" in errors) == (2, "", True)

@@ -86,7 +86,7 @@ def test_doses_are_summed_and_what_is_left_out_is_named():
         ('mode = { empty = "as before" }', "", [None, "high", "high", "high"]),
         ('mode = { empty = "none given" }', "", ["none", "high", "none", "none"]),
         ('drug = { empty = "none given" }', "a,2024-03-13 11:00,Drug,\n", [5, 0, None, 0]),
-        ('drug = { empty = "as before" }', "a,2024-03-13 09:40,Drug,4\n", [None] * 4),
+        ('drug = { empty = "as before" }', "a,2024-03-13 09:40,Drug,4\na,2024-03-13 12:00,Drug,1\n", [None, None, None, 1]),
         (
             'd = { item = ["Drug", "Mode"], empty = "none given", values = { high = 9 } }',
             "",
@@ -133,7 +133,7 @@ def test_a_wide_export_is_split_at_its_outage_and_earns_what_followed_each_actio
 
 def test_a_result_with_only_a_date_is_known_when_that_day_is_over():
     events = "who,when,out,what,value\na,2024-03-13 08:10,2024-03-13,Temp,37\n"
-    events += "a,2024-03-13 08:20,2024-03-13,Drug,1\na,2024-03-13 09:20,,Temp,39\n"
+    events += "a,2024-03-13 08:20,2024-03-13,Drug,1\na,2024-03-13 09:10,,Drug,1\na,2024-03-13 09:20,,Temp,39\n"
     prepared = prepare(written(RECIPE.replace("item =", 'known = "out"\nitem ='), events))
     seen = prepared.log.dropna(subset="temp")
     assert (seen.step_start.astype(str).tolist(), seen.temp.tolist()) == (["2024-03-14"], [37])
@@ -187,7 +187,7 @@ def test_what_is_unclear_is_refused_with_its_cause(old, new, message):
         prepare(written(RECIPE.replace(old, new), EVENTS.replace(old, new)))
 
 
-def test_mixed_units_zones_and_a_clock_set_back_are_refused():
+def test_mixed_units_and_zones_are_refused():
     recipe, table = tomllib.loads(RECIPE), pd.read_csv(written() and "events.csv")
     recipe["tables"]["events"] |= {"units": "unit", "known": "out"}
     table = table.assign(unit=["C", "mg", "mg", "F", "", "C"], out=table.when)
@@ -197,13 +197,10 @@ def test_mixed_units_zones_and_a_clock_set_back_are_refused():
     assert prepare(recipe, {"events": table}).log.temp.max() == 37.5
     with pytest.raises(InputError, match=r"without a zone, but .* with a zone"):
         prepare(recipe, {"events": table.assign(out=table.when + "+01:00")})
-    night = [f"2024-10-27 02:{minute:02}" for minute in (30, 40, 50, 0, 10, 20)]
-    with pytest.raises(InputError, match=r"row 3.* summer time"):
-        prepare(recipe, {"events": table.assign(when=night)})
 
 
 def test_text_is_no_formula_in_the_saved_log_and_is_read_back_as_it_was():
-    events = EVENTS.replace("\na,", "\n@a,").replace("high", '"=1;+2"')
+    events = EVENTS.replace("\na,", "\n@a,").replace("09:40", "11:40").replace("high", '"=1;+2"')
     prepare(written(RECIPE.replace("temp = {}", '"=m" = { item = "Mode" }'), events)).save("s.csv")
     for mark in ",;":
         cells = [

@@ -95,11 +95,26 @@ def test_without_timeouts_a_jump_in_the_observations_ends_an_episode(source):
         check(Dataset.read(source(arrays("timeouts"))), arrays())
 
 
-def test_without_timeouts_or_next_observations_the_time_limit_is_asked_for(source):
+def test_without_timeouts_or_next_observations_the_time_limit_can_be_given(source):
     log = source(arrays("timeouts", "next_observations"))
-    with pytest.warns(InputWarning, match="no timeouts.*max steps"):
-        assert Dataset.read(log).starts.tolist() == [0, 8, 15, 19]
+    assert Dataset.read(log).starts.tolist() == [0, 8, 15, 19]
     check(Dataset.read(log, max_steps=5), arrays())
+
+
+@pytest.mark.parametrize("limit", [7, 50, 200])
+def test_resets_that_no_flag_marks_are_refused_with_their_period(limit):
+    rng = np.random.default_rng(limit)
+    starts, moves = rng.normal(0, 9, (12, 1, 3)), rng.normal(0, 0.2, (12, limit, 3))
+    n_rows = 12 * limit
+    log = {"actions": rng.random(n_rows), "rewards": rng.random(n_rows)}
+    log["terminals"] = np.zeros(n_rows)
+    with_resets = (starts + moves.cumsum(axis=1)).reshape(n_rows, 3)
+    with pytest.raises(InputError, match=f"max_steps={limit},"):
+        Dataset.read(log | {"observations": with_resets})
+    assert Dataset.read(log | {"observations": with_resets}, max_steps=limit).n_episodes == 12
+    one_run = moves.reshape(n_rows, 3).cumsum(axis=0)
+    with_a_clock = np.column_stack([one_run, np.arange(n_rows) % limit])
+    assert Dataset.read(log | {"observations": with_a_clock}).n_episodes == 1
 
 
 def test_each_row_of_a_run_of_terminals_ends_an_episode(source):

@@ -1,17 +1,38 @@
 """The real data's folder of untidy files gives the results that its README lists."""
 
+import json
+
 import numpy as np
 import pytest
 
-from abc_control import Controller, Dataset, InputError, InputWarning
+from abc_control import Controller, Dataset, InputError, InputWarning, prepare
+from abc_control.cli.options import written
 from toy_logs import TABLE
 
 pytestmark = pytest.mark.filterwarnings("ignore::abc_control.InputWarning")
 
 
 @pytest.fixture
-def read(shared_data):
-    return lambda name, **options: Dataset.read(shared_data / "faults" / name, **options)
+def read(shared_data, cli):
+    """Reads as ``fit`` does, and checks that ``inspect`` comes to the same."""
+
+    def both(name, **options):
+        path = shared_data / "faults" / name
+        status, output, errors = cli("inspect", path, *written(options), "--json")
+        try:
+            data = Dataset.read(path, **options)
+        except InputError as error:
+            refusal = error
+        else:
+            found = json.loads(output)
+            features = [one["name"] for one in found["columns"] if "feature" in one["role"]]
+            assert (found["episodes"]["count"], features) == (data.n_episodes, names(data))
+            assert found["rows_without_action"] == np.isnan(data.actions[:, 0]).sum()
+            return data
+        assert (status, str(refusal) in errors) == (2, True)
+        raise refusal
+
+    return both
 
 
 def names(data):
@@ -120,3 +141,24 @@ def test_hour_24(read, name):
     data = read(name, time="Date/Time", action=action, max_gap=3600)
     assert data.n_episodes == 1
     assert data.observations[:, 0].tolist() == [20.5, 20.1, 19.7, 19.3, 18.9, 18.5]
+
+
+def test_single_decisions(read, shared_data, cli):
+    data = read("single_decisions.csv", ignore=["customer"], independent=True)
+    assert (data.n_episodes, names(data)) == (240, ["spend"])
+    path = shared_data / "faults" / "single_decisions.csv"
+    assert "--independent" in json.loads(cli("inspect", path, "--json")[1])["command"]
+
+
+def test_sensor_offline(read, shared_data):
+    log = prepare(shared_data / "faults/sensor_offline/recipe.toml").log
+    offline = log.step_start.between("2031-03-03 20:10Z", "2031-03-04 06:10Z")
+    assert (offline.sum(), log.room[offline].isna().all()) == (20, True)
+    data = read("sensor_offline/recipe.toml")
+    assert not data.acted[np.roll(offline, -1)].any()
+
+
+def test_query_export(read):
+    data = read("query_export/recipe.toml")
+    assert data.acted.sum() == 95
+    assert not np.isnan(data.observations).any()

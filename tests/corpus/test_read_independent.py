@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from abc_control import Config, Controller, Dataset, InputWarning
+from abc_control import Config, Controller, Dataset, InputError, InputWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -29,10 +29,11 @@ def test_episodes_of_one_row_each_need_no_option():
     assert Dataset.read(offers(6).assign(who=range(6)), episode="who").terminal.all()
 
 
-def test_unrelated_rows_draw_a_hint_and_a_time_series_does_not():
+def test_unrelated_rows_must_be_declared_and_a_time_series_need_not():
     frame = offers()
-    with pytest.warns(InputWarning, match="independent=True"):
+    with pytest.raises(InputError, match=r"independent=True.*independent=False"):
         Dataset.read(frame)
+    assert Dataset.read(frame, independent=False).n_episodes == 1
     assert Dataset.read(frame.assign(spend=frame.spend.cumsum())).n_episodes == 1
 
 

@@ -347,3 +347,11 @@ def test_small_files_that_would_fill_the_memory_are_refused(tmp_path):
         parquet.write_table(table, path, compression="zstd", store_schema=keep)
         with pytest.raises(InputError, match="unpacks to more than 256 MiB"):
             Dataset.read(path)
+
+
+@pytest.mark.parametrize("units", ["degC,-,", "°C,,1", "-,%,-", "[K],[-],[-]", ",on/off,", "a,b,c"])
+def test_a_row_of_units_is_no_step_whatever_is_called_missing(tmp_path, units):
+    rows = [f"{20 + i % 5},{('on', 'off')[i % 2]},{i % 3}" for i in range(12)]
+    (path := tmp_path / "log.csv").write_text("\n".join(["temp,action,reward", units, *rows, ""]))
+    with pytest.raises(InputError, match=r"line 2.*units"):
+        Dataset.read(path, missing=units.split(","))

@@ -26,6 +26,11 @@ EPISODE_WORDS = ID_WORDS | vocabulary(
     "episode ep trajectory traj rollout stay admission encounter patient subject participant user "
     "customer session run trial game case batch"
 )
+ARRIVAL_WORDS = vocabulary(
+    "reported report resulted result released release stored store storetime entered verified "
+    "validated available issued authorised authorized known received arrived"
+)
+"""Among the names of times, these suggest when a result became known."""
 DAY_NAMES = ("date", "day")
 TIME_WORDS = vocabulary(
     "t time timestamp date datetime step timestep tick frame round period visit second minute "

@@ -122,6 +122,11 @@ def time_keys(column: Column) -> list[NDArray[Any]]:
     raise _unreadable(column, 0)
 
 
+def any_time_keys(column: Column) -> NDArray[Any]:
+    """Keys by one of the possible readings, for what only describes or guesses."""
+    return (year_seconds(column)[0] if lacks_year(column) else time_keys(column))[0]
+
+
 def ambiguous_dates(column: Column) -> InputError:
     parts = map(_YEAR_LAST.fullmatch, column.texts or ())
     row = column.first_row([bool(match and int(match[1]) != int(match[3])) for match in parts])

@@ -3,11 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from abc_control.common.errors import InputError
 from abc_control.common.messages import counted, warn
 from abc_control.corpus.readers.cells.names import words
 from abc_control.solvers.arrays import Bools, Ints
 
 _BLOCK_ROWS = 50_000
+_MOST_COLUMNS, _LONGEST_LIMIT = 64, 10_000
+_JUMP = 0.8  # the mean rank of a reset's changes among all changes
+_SURE = 4.5  # standard errors, since thousands of limits are tried
 
 
 def continues(observations: NDArray[np.generic], following: NDArray[np.generic]) -> Bools:
@@ -50,6 +54,38 @@ def report_breaks(breaks: Bools, source: str) -> None:
         f"{source}: ended {counted(breaks.sum(), 'episode')} with a timeout, first on row "
         f"{breaks.argmax()}, because the next observation is not that of the following row."
     )
+
+
+def refuse_unmarked_limit(columns: list[NDArray[np.generic]], terminal: Bools, source: str) -> None:
+    """Stop if the observations jump after a fixed number of steps, as an environment's reset does.
+
+    Read as one episode, such a log would credit its last actions with the next one's rewards.
+    """
+    from scipy.stats import rankdata
+
+    numbers = [cells[:_BLOCK_ROWS] for cells in columns if cells.dtype.kind in "fiub"]
+    if not numbers or len(numbers[0]) < 3:
+        return
+    changes = np.abs(np.diff(np.column_stack(numbers[:_MOST_COLUMNS]).astype(float), axis=0))
+    rows, ended = np.arange(len(changes)), terminal[: len(changes)]
+    steps = (rows - np.maximum.accumulate(np.where(np.append(True, ended[:-1]), rows, 0)))[~ended]
+    changes = np.nan_to_num(changes[~ended])
+    if not (moving := changes.any(axis=0)).any():
+        return
+    ranks = rankdata(np.median(rankdata(changes[:, moving], axis=0), axis=1)) / len(changes)
+    totals, counts = np.bincount(steps, ranks - ranks.mean()), np.bincount(steps)
+    scores = {}
+    for limit in range(2, min(len(counts), _LONGEST_LIMIT) + 1):
+        total, count = totals[limit - 1 :: limit].sum(), counts[limit - 1 :: limit].sum()
+        if total / count > _JUMP - 0.5:
+            scores[limit] = total / np.sqrt(count / 12)
+    if max(scores.values(), default=0) > _SURE:
+        limit = max(scores, key=scores.__getitem__)
+        raise InputError(
+            f"{source} has no timeouts, but its observations jump every {limit:,} steps, as if a "
+            f"time limit began a new episode. If it did, give max_steps={limit}, or --max-steps "
+            f"{limit}. If not, give a max steps of {len(terminal)}."
+        )
 
 
 def time_limits(ends: Bools, max_steps: int) -> Bools:

@@ -22,6 +22,7 @@ from abc_control.corpus.readers.cells.table import Request, Table
 from abc_control.corpus.readers.cells.texts import clean
 from abc_control.corpus.readers.formats.builder import BLOCK_CELLS, Builder
 from abc_control.corpus.readers.formats.layout import (
+    ANNOTATIONS,
     SAMPLE_CHARACTERS,
     SPACES,
     Layout,
@@ -85,6 +86,7 @@ class _Rows:
         self.skipped = array("q")
         self.stops: dict[int, int] = {}  # by short row, the position of its last cell
         self.unfinished = False
+        self.annotated = False  # whether the next row is the header of another of InfluxDB's blocks
 
     def feed(self, builders: dict[int, Builder]) -> None:
         self.text.seek(0)
@@ -94,7 +96,11 @@ class _Rows:
             stretch += self.text.readline(MAX_LINE_CHARACTERS + 1)
             n_read += len(stretch)
             size = min(max(n_read // 8, _STRETCH), 8 * _STRETCH)
-            if n_read > _STRETCH and (n_rows := add_regular(stretch, self.layout, builders)):
+            if (
+                n_read > _STRETCH
+                and not self.annotated
+                and (n_rows := add_regular(stretch, self.layout, builders))
+            ):
                 self.lines.frombytes(np.arange(done + 1, done + n_rows + 1, dtype="q").tobytes())
                 self.unfinished, done = False, done + n_rows
             else:
@@ -125,6 +131,14 @@ class _Rows:
                     'Look for a quote (") that is not closed, or is followed by more text.'
                 ) from None
             if not (row and row[0].strip()) and not "".join(row).strip(" \t\0\x1a\xa0"):
+                continue
+            if row[0] in ANNOTATIONS or self.annotated:
+                self.annotated = row[0] in ANNOTATIONS
+                if not self.annotated and row != header:
+                    raise InputError(
+                        f"{self.name}, line {line}: this block of InfluxDB's annotated CSV has "
+                        "other columns than the first. Export each measurement by itself."
+                    )
                 continue
             if len(row) != len(header) or row == header or (spaced and row[0] == "#"):
                 if row == header or row[0].startswith(("#", "```", "\x1a")):

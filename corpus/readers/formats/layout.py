@@ -19,6 +19,8 @@ from abc_control.corpus.readers.cells.texts import clean
 SAMPLE_CHARACTERS = 1 << 20
 _SAMPLE_ROWS = 200
 _DELIMITERS = ",;\t|"
+ANNOTATIONS = "#group", "#datatype", "#default"
+"""InfluxDB begins such rows with these, and puts them above the header of each block."""
 SPACES = " "
 """As a delimiter, any run of spaces and tabs."""
 
@@ -80,20 +82,36 @@ def find_layout(
         (at for mark, at in ranks if mark == delimiter), key=lambda at: ranks[delimiter, at][:2]
     )
     header, n_lines = rows[position]
-    _check_header(header, keys, f"{name}, line {n_lines}")
+    _check_header(header, [row for row, _ in rows[position + 1 :]], keys, f"{name}, line {n_lines}")
     n_titles = sum(not row[0].lower().startswith("sep=") for row, _ in rows[:position])
     cells = {cell for row, _ in rows[position + 1 :] for cell in row}
     decimal = "." if from_cells else _decimal(cells, delimiter)
     return Layout(delimiter, header, n_lines, n_titles, decimal)
 
 
-def _check_header(header: list[str], expected: set[str], place: str) -> None:
+def _check_header(
+    header: list[str], below: list[list[str]], expected: set[str], place: str
+) -> None:
     """Refuse a first row of data. Columns that are merely numbered, as pandas does it, pass."""
     cells = [clean(cell) for cell in header if cell.strip()]
     numbered = [[str(first + at) for at in range(len(cells))] for first in (0, 1)]
     numbers = all(parse_number(cell, ".") is not None or parse_number(cell, ",") for cell in cells)
-    if numbers and cells not in numbered and expected.isdisjoint(map(name_key, cells)):
+    if cells in numbered or not expected.isdisjoint(map(name_key, cells)):
+        return
+    if numbers:
         raise InputError(f"{place} holds only numbers. Put a row of column names above it.")
+    forms = [_form(cell) for cell in header]
+    rows = [[_form(cell) for cell in row] for row in below if row != header]
+    alike = [any(row[at : at + 1] == [form] for row in rows) for at, form in enumerate(forms)]
+    if all(alike) or any(same and "0:0" in form for same, form in zip(alike, forms, strict=True)):
+        raise InputError(
+            f"{place} looks like the lines below it, so it is data. If this file is a table, put "
+            "a row of column names above it."
+        )
+
+
+def _form(cell: str) -> str:
+    return re.sub(r"-?\d+([.,]\d+)?", "0", cell.strip()[:200])
 
 
 def split_lines(lines: Iterable[str], delimiter: str, strict: bool = False) -> Any:
@@ -108,7 +126,8 @@ def _rows(sample: str, delimiter: str) -> list[tuple[list[str], int]]:
     reader = split_lines(io.StringIO(sample, newline=""), delimiter)
     rows = []
     with suppress(csv.Error):  # The full reading reports it, with its line.
-        for row in islice((row for row in reader if "".join(row).strip()), _SAMPLE_ROWS):
+        filled = (row for row in reader if "".join(row).strip() and row[0] not in ANNOTATIONS)
+        for row in islice(filled, _SAMPLE_ROWS):
             commented = delimiter == SPACES and row[0] in ("#", "%")  # as savetxt's header is
             rows.append((row[commented:] or row, reader.line_num))
     return rows

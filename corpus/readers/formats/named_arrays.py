@@ -168,8 +168,8 @@ def _transitions(
     flagged &= ~transitions.late_timeouts(timeout & ~terminal, same)
     if breaks.any():
         transitions.report_breaks(breaks, source)
-    elif parts.keys().isdisjoint(("timeouts", "starts")) and request.max_steps is None:
-        _report_no_timeouts(terminal, source)
+    elif parts.keys().isdisjoint(("timeouts", "starts", "next")) and request.max_steps is None:
+        transitions.refuse_unmarked_limit(list(seen.values()), terminal, source)
     if request.max_steps is not None:
         flagged |= transitions.time_limits(flagged | breaks, request.max_steps)
     ends = flagged | breaks
@@ -189,13 +189,4 @@ def _report_runs(terminal: Bools, source: str) -> None:
         warn(
             f"{source}: {counted(again.sum(), 'terminal row')} directly after another, first on "
             f"row {again.argmax() + 1}. Each was read as an episode of one row."
-        )
-
-
-def _report_no_timeouts(terminal: Bools, source: str) -> None:
-    longest = np.diff(np.flatnonzero(np.concatenate([[True], terminal[:-1], [True]]))).max()
-    if longest > 1:
-        warn(
-            f"{source} has no timeouts, so only terminals end its episodes, and the longest has "
-            f"{counted(longest, 'row')}. If a time limit also ended them, give it as the max steps."
         )

@@ -58,7 +58,7 @@ class Columns:
     encoding: str | None = None
     sheet: str | None = None
     max_steps: int | None = None
-    independent: bool = False
+    independent: bool | None = None
     start: str | None = None
     missing: Sequence[object] | None = None
     empty: Mapping[str, object] | None = None
@@ -75,7 +75,7 @@ class Columns:
     def request(self) -> Request:
         if self.encoding is not None:
             _check_encoding(self.encoding)
-        if not isinstance(self.independent, bool):
+        if not isinstance(self.independent, bool | None):
             raise InputError(f"independent is {self.independent!r}; give True or False.")
         if self.max_steps is not None:
             whole("max_steps", self.max_steps)
@@ -112,7 +112,7 @@ class Columns:
         """What a schema keeps of these, besides the roles."""
         return {
             "encoding": self.encoding,
-            "independent": self.independent,
+            "independent": bool(self.independent),
             "missing": None if self.missing is None else tuple(as_names(self.missing)),
             "empty": tuple((str(k), cell_text(v)) for k, v in (self.empty or {}).items()),
             "lagged": None if self.lagged is None else tuple(as_names(self.lagged)),

@@ -15,7 +15,7 @@ from abc_control.corpus.readers.cells.names import (
     words,
 )
 from abc_control.corpus.readers.cells.numeric import is_numeric, loose_numbers
-from abc_control.corpus.readers.cells.times import holds_times, time_keys
+from abc_control.corpus.readers.cells.times import any_time_keys, holds_times
 from abc_control.corpus.readers.roles.assignment import Roles
 from abc_control.corpus.readers.roles.episodes import Episodes, arrange
 from abc_control.corpus.readers.roles.guessing import likely_episode
@@ -111,7 +111,7 @@ def refuse_unordered(spare: list[Column], episodes: Episodes, wanted: str) -> No
         if not (holds_times(column) or set(words(column.name)[-1:]) & TIME_WORDS):
             continue
         try:
-            keys = time_keys(column.as_text())[0][episodes.order]
+            keys = any_time_keys(column.as_text())[episodes.order]
         except InputError:
             continue
         if (inner & (keys[1:] < keys[:-1])).any():
