@@ -364,7 +364,7 @@ class Controller:
 
         Args:
             log: The path of an audit record; or a later log, at each of whose rows it decides.
-            last: Watch only so many of the latest decisions.
+            last: Report only so many of the latest decisions. Earlier ones still count as evidence.
             progress: As for ``fit``.
         """
         from abc_control.evaluation.monitoring.sources import decisions_in
@@ -374,7 +374,7 @@ class Controller:
 
         last = None if last is None else whole("last", last)
         decisions = decisions_in(self._model, log, last, progress)
-        return Monitoring(**vars(watch(self._model, decisions, Expectations(self._model))))
+        return Monitoring(**vars(watch(self._model, decisions, Expectations(self._model), last)))
 
     def replay(self, path: str | PathLike[str]) -> list[Replayed]:
         """Make each decision of a record again, and say how it differs, if at all.

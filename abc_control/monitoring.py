@@ -15,13 +15,16 @@ class Monitoring(Watched):
     """A later log or record, set beside the model's own log. ``print`` lays it out.
 
     Attributes:
-        n_rows: How many decisions were watched.
-        alarms: Earliest first; empty if no drift was found.
+        verdict: "drift", "no drift" or, if the rows are too few, "cannot tell".
+        n_rows: How many decisions are reported.
+        alarms: Those of the likeliest source first, and then the earliest.
+        sources: The features that could each explain the alarms, the likeliest first.
         supported: The share of the decisions that are.
         agreement: The share at which the advice is what was done; None if that is not known.
         unjudged: The readings whose response could not be tested, for want of steps in a row.
         periods: The same over time, in up to 60 parts.
         model: The model's fingerprint.
+        columns: What the source calls an episode, and the time.
     """
 
     def to_dict(self) -> dict[str, Any]:

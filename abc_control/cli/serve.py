@@ -20,7 +20,7 @@ def register(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from abc_control.serve.service import LOCAL, Service  # first, to name a missing extra
+    from abc_control.serve.service import LOCAL, PATIENCE, Service  # first, to name a missing extra
 
     port, token = whole("--port", arguments.port, 0, 65_535), os.environ.get(_TOKEN) or None
     if token is None and arguments.host not in LOCAL:
@@ -33,4 +33,11 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Recording decisions in {record}", file=sys.stderr)
     import uvicorn
 
-    uvicorn.run(service, host=arguments.host, port=port, access_log=False, server_header=False)
+    uvicorn.run(
+        service,
+        host=arguments.host,
+        port=port,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=PATIENCE + 1,
+    )

@@ -21,17 +21,27 @@ class NextStep:
         names: Of the outcomes: the features that are numbers, and then "reward".
     """
 
-    def __init__(self, scaler: Scaler) -> None:
+    def __init__(self, scaler: Scaler, hidden: str | None = None) -> None:
+        """Nothing is predicted from the feature that is ``hidden``."""
         self._scaler, self._maps = scaler, Maps()
+        self._seen = np.array([f.name != hidden for f in scaler.schema.features], bool)[
+            scaler.sources
+        ]
         self.names = [scaler.schema.features[j].name for j in scaler.numeric] + ["reward"]
 
     def design(self, log: Dataset, rows: Ints) -> Floats:
         """The last steps' inputs and actions, and radial basis functions of the present."""
         maps, scaler, lagged = self._maps, self._scaler, []
+        numbers = slice(len(scaler.numeric))
+        later = np.zeros((len(rows), len(scaler.numeric)))
         for lag in range(LAGS):
             at = rows - np.minimum(lag, log.steps[rows])
             name, most = ("earlier", _MOST_INPUTS // 4) if lag else ("inputs", _MOST_INPUTS)
-            lagged.append(maps.leading(name, scaler.observations(log.observations[at]), most))
+            inputs = scaler.observations(log.observations[at]) * self._seen
+            # The mean in place of a lost reading would look like a jump, and hide real ones.
+            lost = np.isnan(log.observations[at][:, scaler.numeric])
+            inputs[:, numbers] = later = np.where(lost, later, inputs[:, numbers])
+            lagged.append(maps.leading(name, inputs, most))
             lagged.append(maps.leading("actions", scaler.actions(log.actions[at])[:, :-1], 8))
         present = [maps.unit("inputs", lagged[0]), maps.unit("actions", lagged[1]) / 2]
         early = log.steps[rows, None] == np.arange(LAGS)

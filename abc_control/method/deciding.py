@@ -189,7 +189,7 @@ def _runners_up(batch: Batch, ranking: Ranking, present: Floats) -> list[Candida
 def _candidate(batch: Batch, ranking: Ranking, present: Floats, i: int) -> Candidate:
     weighed, scored, usual = batch.weighed, batch.scored, batch.proposal.usual
     value, gain, reach = scored.values.item(i), scored.advantages.item(i), Z * scored.errors.item(i)
-    features = batch.model.search.data.schema.features
+    features = batch.model.intact().search.data.schema.features
     return Candidate(
         action=batch.model.search.data.schema.action.decode(weighed.actions[i]),
         value=None if isnan(value) else value,
@@ -208,7 +208,7 @@ def _candidate(batch: Batch, ranking: Ranking, present: Floats, i: int) -> Candi
 
 
 def _cases(batch: Batch, present: Floats, option: int) -> tuple[Case, ...]:
-    model, weighed = batch.model, batch.weighed
+    model, weighed = batch.model.intact(), batch.weighed
     cases, values, skip = model.search.cases, model.values, weighed.skip[option]
     support, weights = weighed.hull.support[option], weighed.hull.weights[option]
     if model.objective.votes:
@@ -220,7 +220,7 @@ def _cases(batch: Batch, present: Floats, option: int) -> tuple[Case, ...]:
             rows, counts = cases.rows(case, skip)
             value = None if values is None else expected + _mean(values, rows, counts)
             value = None if value is None else model.within_possible(value)
-            found.append(Case(weight, value, model, rows, present))
+            found.append(Case(weight, value, model, rows.copy(), present))
     return _heaviest_first(found)
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from abc_control.common.mapped import check_source
 from abc_control.common.progress import Loss, Progress
 from abc_control.config import Config
 from abc_control.corpus.cases import TOLERANCE, Appraisal
@@ -214,6 +215,7 @@ class Model(ABC):
     def intact(self) -> Self:
         if self.check_file is not None:
             self.check_file()
+        check_source(self.search.data.observations)  # a refit keeps the rows, and nothing else
         return self
 
     def weights_at(self, rows: Ints) -> Floats:

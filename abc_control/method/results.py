@@ -132,7 +132,7 @@ class Recommendation:
 
     @property
     def _model(self) -> Model:
-        return self._batch.model
+        return self._batch.model.intact()
 
     @cached_property
     def cases(self) -> tuple[Case, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from abc_control.common.mapped import check_source
 from abc_control.common.text import without_noise
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.log import EpisodeId
@@ -34,8 +35,13 @@ class Row:
 
     episode: EpisodeId
     step: int
-    _data: Dataset = field(compare=False)
+    _log: Dataset = field(compare=False)
     _index: int = field(compare=False)
+
+    @property
+    def _data(self) -> Dataset:
+        check_source(self._log.observations)
+        return self._log
 
     def __repr__(self) -> str:
         return f"Row(episode={self.episode!r}, step={self.step})"
@@ -126,9 +132,13 @@ class Case:
 
     weight: float
     value: float | None
-    _model: Model = field(repr=False)
+    _held: Model = field(repr=False)
     _indices: Ints = field(repr=False)
     _present: Floats = field(repr=False)
+
+    @property
+    def _model(self) -> Model:
+        return self._held.intact()
 
     @cached_property
     def rows(self) -> tuple[Row, ...]:

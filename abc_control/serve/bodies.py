@@ -1,17 +1,44 @@
 """What a request holds, in the log's own column names."""
 
+from functools import partial
+from itertools import islice
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, create_model
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    create_model,
+    model_validator,
+)
 
+from abc_control.corpus.readers.cells.names import EPISODE_WORDS, TIME_WORDS, name_key, words
 from abc_control.corpus.schema import Schema
 from abc_control.method.model import Model
 
 MOST_BYTES, MOST_ROWS, MOST_HISTORIES = 2**20, 1000, 100
+_MOST_SPARE, _MOST_SEARCHED, _LONGEST_SPARE = 4, 2000, 64  # unknown keys, and their texts' length
 
 _Number = Annotated[float, Field(allow_inf_nan=False)]
 _Text = Annotated[str, StringConstraints(max_length=1000)]
 _Label = _Text | bool | int | _Number
+_ORDERING = EPISODE_WORDS | TIME_WORDS
+
+
+class _Strict(BaseModel):
+    """Of thousands of unknown keys, it reports a few."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_unknown(cls, body: Any) -> Any:
+        if not isinstance(body, dict):
+            return body
+        known = {key: body[key] for key in cls.model_fields if key in body}
+        return dict(islice(body.items(), len(known) + _MOST_SPARE)) | known
 
 
 def bodies_of(model: Model) -> tuple[type[BaseModel], type[BaseModel]]:
@@ -21,6 +48,7 @@ def bodies_of(model: Model) -> tuple[type[BaseModel], type[BaseModel]]:
     rows = Field(
         min_length=1,
         max_length=MOST_ROWS,
+        fail_fast=True,
         description=f"The episode's last {needed} steps or more, as far as it has them. The last "
         "row is the present, and needs no action.",
     )
@@ -32,18 +60,43 @@ def bodies_of(model: Model) -> tuple[type[BaseModel], type[BaseModel]]:
     )
     fallback = Field(None, description="An action for if the step is unsupported: the old loop's.")
     forbidden = Field(None, max_length=1000, description="Discrete actions to rule out.")
+    known = {field.alias for field in row.model_fields.values()}
+    width = len(model.search.data.schema.action.columns)
+    action: Any = _Label | Annotated[list[_Label], Field(max_length=width, fail_fast=True)]
     history: Any = create_model(
         "History",
-        __config__=ConfigDict(extra="forbid"),
-        rows=(list[row], rows),
+        __base__=_Strict,
+        rows=(Annotated[list[row], rows, BeforeValidator(partial(_narrowed, known))], ...),
         step=(int | None, step),
-        fallback=(_Label | list[_Label] | None, fallback),
-        forbidden=(list[_Label | list[_Label]] | None, forbidden),
+        fallback=(action | None, fallback),
+        forbidden=(Annotated[list[action], Field(fail_fast=True)] | None, forbidden),
     )
-    histories = list[history], Field(min_length=1, max_length=MOST_HISTORIES)
-    return history, create_model(
-        "Batch", __config__=ConfigDict(extra="forbid"), histories=histories
-    )
+    histories = list[history], Field(min_length=1, max_length=MOST_HISTORIES, fail_fast=True)
+    return history, create_model("Batch", __base__=_Strict, histories=histories)
+
+
+def _narrowed(known: set[str], rows: Any) -> Any:
+    """The rows with the model's columns, and the few others that could be one of them renamed.
+
+    The readers refuse a history whose episode or time has another name, so they must see those.
+    """
+    if not (isinstance(rows, list) and 0 < len(rows) <= MOST_ROWS):
+        return rows
+    if not all(isinstance(row, dict) for row in rows):
+        return rows
+    spare = []
+    if absent := {name_key(name) for name in known if name not in rows[0]}:
+        keys = [k for k in islice(rows[0], _MOST_SEARCHED) if k not in known and len(k) < 200]
+        keys.sort(key=lambda key: (name_key(key) not in absent, _ORDERING.isdisjoint(words(key))))
+        whole = (key for key in keys if all(_is_plain(row.get(key)) for row in rows))
+        spare = list(islice(whole, _MOST_SPARE))
+    return [{key: row[key] for key in (*known, *spare) if key in row} for row in rows]
+
+
+def _is_plain(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return len(cell) <= _LONGEST_SPARE and not cell.startswith(("[", "(", "{", "array"))
+    return cell is None or (isinstance(cell, int | float) and abs(cell) < 1e300)
 
 
 def _row(schema: Schema) -> type[BaseModel]:

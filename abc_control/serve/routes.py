@@ -8,9 +8,10 @@ import pandas as pd
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
+from pydantic import ValidationError
 
 from abc_control.common.errors import InputError
-from abc_control.common.messages import held_warnings
+from abc_control.common.messages import held_warnings, listed
 from abc_control.common.version import __version__
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.readers import like
@@ -23,8 +24,8 @@ from abc_control.serve.bodies import MOST_BYTES, bodies_of
 _MOST_ERRORS = 20
 
 
-def app_of(model: Model, keep: Callable[[list[Decision]], None]) -> FastAPI:
-    """``keep`` is given each request's decisions before they are answered."""
+def app_of(model: Model, keep: Callable[[list[Decision], Any], None]) -> FastAPI:
+    """``keep`` is given each request's decisions, and its last history, before it is answered."""
     history, batch = bodies_of(model)
     app = FastAPI(
         title="abc-control",
@@ -44,7 +45,7 @@ def app_of(model: Model, keep: Callable[[list[Decision]], None]) -> FastAPI:
             except InputError as error:
                 problem = {"loc": ["body", *place], "msg": str(error), "type": "value_error"}
                 raise HTTPException(422, [problem]) from None
-        keep([decision for decision, _ in found])
+        keep([decision for decision, _ in found], body)
         return found
 
     @app.post("/decide")
@@ -83,6 +84,26 @@ def decision_for(model: Model, body: Any) -> Decision:
     own = model.recogniser.find(history.observations, history.actions, name)
     options = {"forbidden": body.forbidden or None, "fallback": body.fallback}
     return Decision._of(decide_apart(model, history, own, **options))
+
+
+def check_successor(old: Model, new: Model, example: Any) -> None:
+    """Stop unless a new model answers what callers send to the old one, such as this history."""
+
+    def columns(model: Model) -> set[tuple[str, bool]]:
+        schema = model.search.data.schema
+        actions = ((name, schema.action.discrete) for name in schema.action.columns)
+        return {*((f.name, f.labels is None) for f in schema.features), *actions}
+
+    if odd := sorted(name for name, _ in columns(new) - columns(old)):
+        raise InputError(f"it needs other columns: {listed(odd)}. Restart the service for it.")
+    if example is not None:
+        sent = example.model_dump(by_alias=True, exclude_unset=True)
+        try:
+            with held_warnings():
+                decision_for(new, bodies_of(new)[0].model_validate(sent))
+        except (InputError, ValidationError) as error:
+            cause = error if isinstance(error, InputError) else "its cells are of other types."
+            raise InputError(f"it would refuse the last request: {cause}") from None
 
 
 def _answer(decision: Decision, warnings: list[str]) -> dict[str, Any]:

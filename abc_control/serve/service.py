@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import secrets
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -25,13 +26,18 @@ from abc_control.common.errors import InputError
 from abc_control.controller import Controller
 from abc_control.decision import Decision
 from abc_control.method.deciding import decide_in
+from abc_control.method.model import Model
 from abc_control.serve.bodies import MOST_BYTES
-from abc_control.serve.routes import app_of
+from abc_control.serve.routes import app_of, check_successor
 from abc_control.storage import audit
 
 LOCAL = "127.0.0.1", "localhost", "::1"
 _SECONDS_BETWEEN_LOOKS = 1.0
+PATIENCE = 5
+"""Seconds that a request's body may take to arrive, and that running ones get at a shutdown."""
 _LEAST_TOKEN = 16
+_LEAST_FREE = 2**20  # bytes beside the record
+_SECONDS_UNWELL = 10.0  # after a failure to write that no probe shows
 _BUCKETS = 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5
 _ROUTES = "/decide", "/decide-batch", "/explain", "/health", "/metrics", "/openapi.json"
 _log = logging.getLogger("uvicorn.error")
@@ -73,6 +79,9 @@ class Service:
         )
         self._swaps = prometheus.Counter("model_swaps", "New model files", ["taken"], **named)
         self._stamp = _stamp(self._path)
+        self._model: Model | None = None
+        self._example: Any = None  # the last history that was answered
+        self._refused, self._unwell_until = False, 0.0
         self._app = self._opened()
         audit.append([], record)  # refuse it now, not at the first decision
         self._watcher: asyncio.Task[None] | None = None
@@ -95,7 +104,7 @@ class Service:
                 problem = {"detail": "send the token, as Authorization: Bearer TOKEN"}
                 app = JSONResponse(problem, 401, {"WWW-Authenticate": "Bearer"})
         try:
-            await app(scope, receive, noting)
+            await app(scope, _impatient(receive), noting)
         finally:
             route = scope["path"] if scope["path"] in _ROUTES else "other"
             self._seconds.labels(route, status).observe(time.perf_counter() - start)
@@ -104,9 +113,21 @@ class Service:
         """A request keeps the application that it began with, so a swap drops none."""
         controller = self._load(self._path)
         _warm(controller)
+        if self._model is not None:
+            check_successor(self._model, controller._model, self._example)
+        self._model = controller._model
         app = app_of(controller._model, self._keep)
-        health = {"status": "ready", "model": controller.fingerprint}
-        app.get("/health", summary="The model's fingerprint")(lambda: health)
+        fingerprint = controller.fingerprint
+
+        @app.get("/health")
+        def health() -> JSONResponse:
+            """Whether decisions can be made and recorded, and the model's fingerprint."""
+            found = {"status": "ready", "model": fingerprint}
+            if self._refused:
+                found["warning"] = "a newer model file was refused; the service's log says why"
+            if time.monotonic() < self._unwell_until or not self._can_record():
+                return JSONResponse(found | {"status": "the audit record cannot be written"}, 503)
+            return JSONResponse(found)
 
         @app.get("/metrics", response_class=Response)
         def metrics() -> Response:
@@ -118,12 +139,22 @@ class Service:
         # A web page can point a name of its own at 127.0.0.1, and would then read the cases.
         return limited if self._token else TrustedHostMiddleware(limited, [*LOCAL, "[::1]"])
 
-    def _keep(self, decisions: list[Decision]) -> None:
+    def _can_record(self) -> bool:
+        try:
+            audit.append([], self._record)
+            return shutil.disk_usage(self._record).free >= _LEAST_FREE
+        except (OSError, InputError):
+            return False
+
+    def _keep(self, decisions: list[Decision], history: Any) -> None:
         try:
             audit.append(decisions, self._record)
         except (OSError, InputError) as error:
             _log.error("The audit record cannot be written: %s", error)
+            if self._can_record():
+                self._unwell_until = time.monotonic() + _SECONDS_UNWELL
             raise HTTPException(503, "the audit record cannot be written") from None
+        self._example, self._unwell_until = history, 0.0
         for one in decisions:
             flags = (str(bool(flag)).lower() for flag in (one.supported, one.limited))
             self._decisions.labels(*flags, one.fallback or "").inc()
@@ -137,10 +168,30 @@ class Service:
                     self._app = await asyncio.to_thread(self._opened)
                 except Exception as error:  # whatever it is, the old model still answers
                     _log.error("Keeping the old model: %s", error)
+                    self._refused = True
                     self._swaps.labels("false").inc()
                 else:
                     _log.info("Now serving the new %s", self._path)
+                    self._refused = False
                     self._swaps.labels("true").inc()
+
+
+def _impatient(receive: Receive) -> Receive:
+    """Gives up on a body that stalls, which would otherwise hold its connection for ever."""
+    deadline: float | None = asyncio.get_running_loop().time() + PATIENCE
+
+    async def received() -> Message:
+        nonlocal deadline
+        try:
+            async with asyncio.timeout_at(deadline):
+                message = await receive()
+        except TimeoutError:
+            problem = f"the body did not arrive within {PATIENCE} seconds"
+            raise HTTPException(408, problem, {"Connection": "close"}) from None
+        deadline = deadline if message.get("more_body") else None
+        return message
+
+    return received
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:

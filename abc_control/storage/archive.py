@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 
 from abc_control.common.errors import InputError
 from abc_control.common.files import atomic_write, check_destination, head_of, orderly_exit
-from abc_control.storage.mapped import MappedFile
+from abc_control.common.mapped import MappedFile
 
 FORMAT_VERSION = 4
 _MANIFEST = "abc-control.json"
@@ -109,7 +109,7 @@ def open_archive(
         with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             if (size := os.fstat(file.fileno()).st_size) >= _LEAST_MAPPED and mapped:
                 source = MappedFile(path, file)
-                return *_read_members(path, archive, source.content), source
+                return *_read_members(path, archive, memoryview(source)), source
             file.seek(0)
             file.readinto(content := np.zeros(size, np.uint8).data)
             return *_read_members(path, archive, content), None

@@ -11,19 +11,27 @@ import numpy as np
 from abc_control.common.errors import InputError
 from abc_control.common.messages import counted, warn
 from abc_control.corpus.dataset import Dataset
+from abc_control.corpus.log import EpisodeId
 from abc_control.corpus.schema import Schema
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.storage import audit
 
 
 class Recorded(NamedTuple):
-    """A log without rewards, and for each decision: its row, advice, support and time."""
+    """A log, and for each decision: its row there, advice, support, time, episode and line.
+
+    Attributes:
+        n_earlier: How many decisions of the source came before these.
+    """
 
     log: Dataset
     rows: Ints
     actions: Floats
     supported: Bools
     times: list[str]
+    episodes: list[EpisodeId | None]
+    lines: Ints
+    n_earlier: int
 
 
 def recorded_log(schema: Schema, path: str | PathLike[str], last: int | None) -> Recorded:
@@ -31,8 +39,8 @@ def recorded_log(schema: Schema, path: str | PathLike[str], last: int | None) ->
     runs: list[tuple[list[Floats], list[Floats]]] = []
     ending_in: dict[tuple[str, bytes], list[int]] = defaultdict(list)
     decisions: list[tuple[Any, ...]] = []
-    lines, unread = audit.lines_of(path), list[int]()
-    for number, line in lines if last is None else deque(lines, last):
+    lines, unread = enumerate(audit.lines_of(path)), list[int]()
+    for position, (number, line) in lines if last is None else deque(lines, last):
         try:
             entry = json.loads(line)
             seen, taken = audit.stored_inputs(schema, entry["inputs"])
@@ -55,7 +63,9 @@ def recorded_log(schema: Schema, path: str | PathLike[str], last: int | None) ->
             run = len(runs)
             runs.append((list(seen), list(taken)))
         ending_in[name, seen[-1].tobytes()].append(run)
-        decisions.append((run, len(runs[run][0]) - 1, *facts, when))
+        decisions.append(
+            (run, len(runs[run][0]) - 1, *facts, when, entry["episode"], number, position)
+        )
     if not decisions:
         raise InputError(f"{path} holds no decision with this model's columns.")
     if unread:
@@ -70,5 +80,8 @@ def recorded_log(schema: Schema, path: str | PathLike[str], last: int | None) ->
     log = Dataset(
         lacking, observations, actions, None, starts, *ends, np.zeros(starts[-1], int), None
     )
-    owners, steps, advised, supported, times = map(np.array, zip(*decisions, strict=True))
-    return Recorded(log, starts[owners] + steps, advised, supported, times.tolist())
+    owners, steps, advised, supported, times, names, numbers, positions = zip(
+        *decisions, strict=True
+    )
+    rows, advice = starts[list(owners)] + steps, (np.array(advised), np.array(supported))
+    return Recorded(log, rows, *advice, list(times), list(names), np.array(numbers), positions[0])

@@ -42,6 +42,7 @@ def run(out: Path, quick: bool) -> None:
     rows = zone.history(3, seed=1).drop(columns="time").to_dict("records")
     bodies = [rows[i : i + _N_ROWS] for i in range(20 if quick else 400)]
     found = study.cell(["time"], _beside_library, model, record, bodies)
+    found |= study.cell(["awkward"], _awkward, model, record, bodies[0], 1 if quick else 7)
     found |= study.cell(["load"], _load, model, record, bodies, 3 if quick else 600)
     found |= study.cell(["kill"], _killed, model, record, bodies)
     record.unlink(missing_ok=True)
@@ -106,6 +107,42 @@ def _beside_library(model: Path, record: Path, bodies: list[Rows]) -> dict[str, 
         "Times the library's `decide(rows).to_dict()`": served / whole,
         "Times its `decide(rows)` alone": served / alone,
     }
+
+
+def _awkward(model: Path, record: Path, rows: Rows, n_repeats: int) -> dict[str, Any]:
+    """Costly requests that are within the limits, against a plain one."""
+    long = [rows[i % len(rows)] for i in range(1000)]
+
+    def with_keys(n_keys: int, shared: bool) -> Rows:
+        return [
+            row | {f"k{i * (not shared)}_{j}": 1 for j in range(n_keys)}
+            for i, row in enumerate(long)
+        ]
+
+    requests: dict[str, dict[str, Any]] = {
+        "plain": {"rows": rows},
+        "1,000 rows": {"rows": long},
+        "with 9 keys of their own each": {"rows": with_keys(9, False)},
+        "with 70 keys of their own each": {"rows": with_keys(70, False)},
+        "with 70 shared keys": {"rows": with_keys(70, True)},
+        "one row with 80,000 keys": {"rows": [rows[0] | {f"k{j}": 1 for j in range(80_000)}]},
+        "80,000 keys beside the rows": {"rows": rows} | {f"k{j}": 1 for j in range(80_000)},
+        "1,000 empty rows": {"rows": [{}] * 1000},
+        "a long fallback": {"rows": rows, "fallback": [None] * 150_000},
+    }
+    seconds = {}
+    with serving(model, record) as (_, port), closing(HTTPConnection("127.0.0.1", port)) as client:
+        for name, body in requests.items():
+            content, times = json.dumps(body, separators=(",", ":")), []
+            for _ in range(n_repeats):
+                start = time.perf_counter()
+                client.request("POST", "/decide", content, {"Content-Type": "application/json"})
+                (response := client.getresponse()).read()
+                times.append(time.perf_counter() - start)
+                check(response.status in (200, 422), f"{name} got {response.status}")
+            seconds[name] = float(np.median(times))
+    plain = seconds.pop("plain")
+    return {f"Times a plain request: {name}": spent / plain for name, spent in seconds.items()}
 
 
 def _client(port: int, bodies: list[Rows], number: int, until: float) -> list[tuple[int, int, Any]]:

@@ -111,6 +111,10 @@ def run(out: Path, quick: bool) -> None:
     titles = [*_MODES, *(f"{mode}, from the start" for mode in _MODES)]
     rows = [[f, *(_noticed(f, runs.get(title)) for title in titles)] for f, runs in alarms.items()]
     study.table("Runs with an alarm (median steps to it)", ["", *titles], rows)
+    rows = [
+        [f, *(_named(f, runs.get(t)) for t in titles)] for f, runs in alarms.items() if f in FAULTS
+    ]
+    study.table("Alarms that name the faulty reading first", ["", *titles], rows)
     study.finish({"control": control, "alarms": alarms})
 
 
@@ -175,12 +179,15 @@ def _delays(
     mode: str,
     onset: int,
     n: int,
-) -> list[int | None]:
-    """For each run, the steps from the onset to its first alarm. A false one comes before."""
+) -> list[tuple[int, str] | None]:
+    """For each run, the steps from the onset to its first alarm, and the subject named first.
+
+    A false alarm comes before the onset.
+    """
     model, first = trial.model, _FIRST_ROOM + 100 * (trial.seed + 1)
     names = [feature.name for feature in model.search.data.schema.features]
     sd = dict(zip(names, model.search.encoder.scaler.scale, strict=True))
-    rooms, found = [_Room(first + i, fault, onset, sd) for i in range(n)], list[int | None]()
+    rooms, found = [_Room(first + i, fault, onset, sd) for i in range(n)], list[Any]()
     for room in rooms if mode == _MODES[1] else ():
         room.rule = zone.Loop()
     _play(rooms, model if mode == _MODES[1] else None, onset + _AFTER)
@@ -188,16 +195,22 @@ def _delays(
         with held_warnings():
             decisions = decisions_in(model, pd.DataFrame(room.rows[_WARM_UP:]), None, False)
         alarms = watch(model, decisions, expectations()).alarms
-        found.append(alarms[0].first - onset if alarms else None)
+        found.append((min(a.first for a in alarms) - onset, alarms[0].subject) if alarms else None)
     return found
 
 
-def _noticed(fault: str, delays: list[int | None] | None) -> str:
+def _noticed(fault: str, delays: list[Any] | None) -> str:
     """The row before an onset already holds the step into it."""
     if delays is None:
         return "–"
-    raised = [delay for delay in delays if delay is not None]
+    raised = [found[0] for found in delays if found is not None]
     timely = [max(delay, 0) for delay in raised if delay >= -1]
     if fault == _UNCHANGED or not timely:
         return f"{len(raised if fault == _UNCHANGED else timely)} of {len(delays)}"
     return f"{len(timely)} of {len(delays)} ({np.median(timely):.0f})"
+
+
+def _named(fault: str, found: list[Any] | None) -> str:
+    faulty = "outdoor" if fault.startswith("Outdoor") else "temp"
+    subjects = [one[1] for one in found or () if one is not None]
+    return f"{subjects.count(faulty)} of {len(subjects)}"

@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import subprocess
+import sys
 from dataclasses import replace
 from functools import cache
 
@@ -121,7 +123,7 @@ def answers(controller):
 
 def test_a_mapped_model_copies_no_rows_and_decides_the_same_anywhere(mapped):
     model = Controller.load(mapped)._model
-    whole = np.frombuffer(model.check_file.content, np.uint8)
+    whole = np.frombuffer(model.check_file, np.uint8)
     rows = model.search.data.observations, model.search.cases.members, model.value_sums
     assert all(np.shares_memory(array, whole) for array in rows)
     on_a_worker = Controller(pickle.loads(pickle.dumps(model)))
@@ -149,3 +151,36 @@ def test_a_mapped_model_outlasts_a_save_onto_its_file_but_refuses_a_copy_into_it
         with pytest.raises(InputError, match="was overwritten"):
             use()
     assert answers(edited) == answers(apart.without([1])) == expected
+
+
+def test_nothing_that_a_mapped_model_gave_out_reads_its_file_once_that_is_cut_short(tmp_path):
+    """In a process of its own, which such a read would kill."""
+    Controller.fit(drift(), TABLE).save(tmp_path / "m.abc")
+    code = """if True:
+        from contextlib import suppress
+        from abc_control import Controller, InputError
+        from abc_control.storage import archive
+
+        archive._LEAST_MAPPED = 0
+        model = Controller.load("m.abc")
+        seen = model._model.search.data.observations[:1] + 0.01
+        fresh, used = model.decide(seen), model.decide(seen)
+        things = [fresh, used, used.candidates[-1], used.cases[0], used.cases[0].rows[0]]
+        things += [model.with_fallback("hold-last"), model.revalued(model._model.values)]
+        open("m.abc", "w").close()
+        for thing in things:
+            for name in (name for name in dir(thing) if name[0] != "_"):
+                with suppress(InputError, TypeError):
+                    found = getattr(thing, name)
+                    repr(found() if callable(found) else found)
+        with suppress(InputError):
+            used.versus(0.1), used.record("r.jsonl")
+        try:
+            fresh.to_dict()
+        except InputError as error:
+            print(error)
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.returncode, "was overwritten" in done.stdout) == (0, True), done.stderr

@@ -1,28 +1,32 @@
 """The service, in this process. The benchmark's test loads and kills a real one."""
 
+import asyncio
 import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from functools import cache
 
 import pandas as pd
 import pytest
 from fastapi.testclient import TestClient
 
-from abc_control import Controller, Dataset
+from abc_control import Controller, Dataset, InputError
 from abc_control.experiments.ward import generate_log
 from abc_control.serve import Service
+from abc_control.serve.bodies import bodies_of
+from abc_control.serve.routes import check_successor
 from toy_logs import TABLE
 
+ROLES = {"episode": "stay", "time": "hour", "action": "oxygen"}
 TOKEN = "a-long-enough-secret"
 STAYS = generate_log(25).rename(columns={"spo2": "SpO₂ <%>", "age": "model_config"})
 
 
 @cache
 def controller():
-    roles = {"episode": "stay", "time": "hour", "action": "oxygen", "reward": "reward"}
-    return Controller.fit(Dataset.read(STAYS, **roles, terminal="done"), TABLE)
+    return Controller.fit(Dataset.read(STAYS, **ROLES), TABLE)
 
 
 def rows(stay=2, n=5):
@@ -65,6 +69,38 @@ def test_without_a_record_there_is_no_answer(served, tmp_path):
     (tmp_path / "r.jsonl").write_text("my notes")
     assert client.post("/decide", json={"rows": rows()}).status_code == 503
     assert (tmp_path / "r.jsonl").read_text() == "my notes"
+    assert client.get("/health").status_code == 503
+    (tmp_path / "r.jsonl").unlink()
+    assert client.get("/health").json()["status"] == "ready"
+
+
+def test_unknown_keys_change_nothing_unless_one_is_the_episode_renamed(served):
+    client = served()
+    junk = [row | {f"k{i}_{j}": [j] for j in range(5000)} for i, row in enumerate(rows())]
+    answers = [client.post("/decide", json={"rows": one}).json() for one in (rows(), junk)]
+    assert answers[0] == answers[1]
+    extra = {f"k{j}": 0 for j in range(50)}
+    merged = [extra | row | {"patient": row["stay"]} for row in rows(2) + rows(3)]
+    merged = [{key: row[key] for key in row if key != "stay"} for row in merged]
+    for hour, row in enumerate(merged):
+        row["hour"] = hour
+    assert "'patient' seems to tell episodes" in client.post("/decide", json={"rows": merged}).text
+
+
+def test_a_body_that_stalls_is_given_up(served, monkeypatch):
+    monkeypatch.setattr("abc_control.serve.service.PATIENCE", 0.05)
+    parts, sent = [{"type": "http.request", "body": b"{", "more_body": True}], []
+    scope = {"type": "http", "method": "POST", "path": "/decide", "query_string": b""}
+
+    async def receive():
+        return parts.pop() if parts else await asyncio.Future()
+
+    async def send(message):
+        sent.append(message)
+
+    answering = served().app(scope | {"headers": [(b"host", b"localhost")]}, receive, send)
+    asyncio.run(asyncio.wait_for(answering, 30))
+    assert sent[0]["status"] == 408
 
 
 def changed(**cells):
@@ -136,9 +172,22 @@ def test_a_new_model_file_is_taken_up_and_a_damaged_one_is_not(served, tmp_path,
         whole = (tmp_path / "m.abc").read_bytes()
         (tmp_path / "m.abc").write_bytes(whole[:-50])
         assert ask_until(client, 'taken="false"') == controller().fingerprint
+        renamed = Dataset.read(STAYS.rename(columns={"copd": "asthma"}), **ROLES)
+        Controller.fit(renamed, TABLE).save(tmp_path / "m.abc")
+        assert ask_until(client, 'taken="false"} 2') == controller().fingerprint
+        assert "refused" in client.get("/health").json()["warning"]
         (tmp_path / "m.abc").unlink()
         other.save(tmp_path / "m.abc")
         assert ask_until(client, 'taken="true"') == other.fingerprint
+
+
+def test_a_model_that_needs_more_rows_than_callers_send_is_no_successor():
+    old = controller()._model
+    new = Controller.fit(Dataset.read(STAYS, **ROLES), replace(TABLE, history=4))._model
+    whole, short = ({"rows": rows()[first:], "step": 4} for first in (0, 3))
+    check_successor(old, new, bodies_of(old)[0].model_validate(whole))
+    with pytest.raises(InputError, match="would refuse the last request"):
+        check_successor(old, new, bodies_of(old)[0].model_validate(short))
 
 
 def test_serving_needs_no_torch(served, tmp_path):

@@ -86,7 +86,11 @@ def test_doses_are_summed_and_what_is_left_out_is_named():
         ('mode = { empty = "as before" }', "", [None, "high", "high", "high"]),
         ('mode = { empty = "none given" }', "", ["none", "high", "none", "none"]),
         ('drug = { empty = "none given" }', "a,2024-03-13 11:00,Drug,\n", [5, 0, None, 0]),
-        ('drug = { empty = "as before" }', "a,2024-03-13 09:40,Drug,4\na,2024-03-13 12:00,Drug,1\n", [None, None, None, 1]),
+        (
+            'drug = { empty = "as before" }',
+            "a,2024-03-13 09:40,Drug,4\na,2024-03-13 12:00,Drug,1\n",
+            [None, None, None, 1],
+        ),
         (
             'd = { item = ["Drug", "Mode"], empty = "none given", values = { high = 9 } }',
             "",
@@ -133,7 +137,7 @@ def test_a_wide_export_is_split_at_its_outage_and_earns_what_followed_each_actio
 
 def test_a_result_with_only_a_date_is_known_when_that_day_is_over():
     events = "who,when,out,what,value\na,2024-03-13 08:10,2024-03-13,Temp,37\n"
-    events += "a,2024-03-13 08:20,2024-03-13,Drug,1\na,2024-03-13 09:10,,Drug,1\na,2024-03-13 09:20,,Temp,39\n"
+    events += "a,2024-03-13 09:10,,Drug,1\na,2024-03-13 09:20,,Temp,39\n"
     prepared = prepare(written(RECIPE.replace("item =", 'known = "out"\nitem ='), events))
     seen = prepared.log.dropna(subset="temp")
     assert (seen.step_start.astype(str).tolist(), seen.temp.tolist()) == (["2024-03-14"], [37])

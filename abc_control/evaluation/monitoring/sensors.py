@@ -18,18 +18,26 @@ def outside(scaler: Scaler, observations: Floats, margin: float = 0.0) -> Bools:
     return np.where(numeric, found, observations == UNSEEN)
 
 
-def stuck(corpus: Dataset, observations: Floats) -> Bools:
-    """(n_rows, n_features) where a cell has repeated far longer than it ever did in the corpus.
+def longest_runs(corpus: Dataset) -> Floats:
+    """(n_features,) for how many rows each cell of the corpus has repeated at most.
 
     Runs go on across episodes, since short ones could not show a dead sensor. A feature that is
-    fixed within each of the corpus's episodes is no sensor.
+    fixed within each episode is no sensor, and has no limit.
     """
-    found = np.zeros(observations.shape, bool)
-    for j, (old, new) in enumerate(zip(corpus.observations.T, observations.T, strict=True)):
-        runs, within = _runs(old), corpus.steps > 0
-        if not within.any() or (runs[within] == 1).any():
-            found[:, j] = _runs(new) > max(_TIMES * runs.max(), _LEAST_RUN)
-    return found
+    within, longest = corpus.steps > 0, []
+    for runs in map(_runs, corpus.observations.T):
+        longest.append(runs.max() if not within.any() or (runs[within] == 1).any() else np.inf)
+    return np.array(longest, float)
+
+
+def patience(longest: Floats) -> Floats:
+    """The runs beyond which a cell is stuck."""
+    return np.maximum(_TIMES * longest, _LEAST_RUN)
+
+
+def runs_in(observations: Floats) -> Ints:
+    """(n_rows, n_features) how many rows, up to each, have had its value."""
+    return np.array([_runs(cells) for cells in observations.T]).reshape(-1, len(observations)).T
 
 
 def _runs(cells: Floats) -> Ints:

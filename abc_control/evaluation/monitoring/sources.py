@@ -16,18 +16,26 @@ from abc_control.corpus.readers.cells.column import Column, Origin
 from abc_control.corpus.readers.cells.names import name_key
 from abc_control.corpus.readers.roles.rewards import names_in
 from abc_control.editing.conditions import with_rewards
+from abc_control.evaluation.monitoring import sensors
 from abc_control.method.batch import advise_in
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Ints, spans
 from abc_control.storage.audit import is_record
 from abc_control.storage.recorded_log import Recorded, recorded_log
 
+_CONTEXT = 5000  # rows; the step into a fault tells most of its source
+
 
 def decisions_in(model: Model, source: Any, last: int | None, progress: Progress) -> Recorded:
-    """A record's own decisions, or the model's at every row of a log; in the order of time."""
+    """A record's own decisions, or the model's at every row of a log; in the order of time.
+
+    Before the ``last`` come as many as any alarm could rest on.
+    """
     corpus = model.search.data
+    limits = sensors.patience(sensors.longest_runs(corpus))
+    known = last and last + int(limits[np.isfinite(limits)].max(initial=_CONTEXT))
     if isinstance(source, str | PathLike) and is_record(source):
-        found = recorded_log(corpus.schema, source, last)
+        found = recorded_log(corpus.schema, source, known)
         return found._replace(log=_rewarded(corpus, found.log))
     try:
         with held_warnings() as warnings:
@@ -37,10 +45,12 @@ def decisions_in(model: Model, source: Any, last: int | None, progress: Progress
         warnings = [f"the rewards are not watched: {error}"]
     for message in warnings:
         warn(message)
-    rows = _in_time(log)[-(last or 0) :]
+    rows = _in_time(log)[-(known or 0) :]
     advice = advise_in(model, log, rows, progress=progress)
     when = [] if log.times is None else log.times[rows].tolist()
-    return Recorded(log, rows, advice.actions, advice.supported, when)
+    names = [log.episode_ids[e] if log.schema.episode else None for e in log.episodes[rows]]
+    facts = advice.actions, advice.supported, when, names, log.lines[rows]
+    return Recorded(log, rows, *facts, len(log) - len(rows))
 
 
 def _rewarded(corpus: Dataset, log: Dataset) -> Dataset:

@@ -7,6 +7,8 @@ the reading itself, and compared with the same sums on stretches of the log that
 on. So slow disturbances that the log has too are no alarm.
 """
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +17,7 @@ from scipy.special import ndtri
 from abc_control.corpus.dataset import Dataset
 from abc_control.evaluation.next_step import LAGS, NextStep
 from abc_control.method.model import Model
-from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.arrays import Floats, Ints
 
 WINDOWS = 3, 25, 100, 200
 _N_FOLDS = 5
@@ -32,13 +34,17 @@ class Surprises(NamedTuple):
 
     Attributes:
         observed, expected: (n_rows, n_outcomes) NaN where it is not known.
-        alarms: The same shape: whether a window that ends here is too surprising.
+        sizes: The same shape: the surprise of the windows that end here. Over 1 is an alarm.
+        jumps: (n_outcomes,) the largest error, as a share of the largest in the model's log.
+        readings: The names of the first outcomes, which are no rewards.
     """
 
     names: list[str]
     observed: Floats
     expected: Floats
-    alarms: Bools
+    sizes: Floats
+    jumps: Floats
+    readings: list[str]
 
 
 class _Fit(NamedTuple):
@@ -57,12 +63,21 @@ class _Fit(NamedTuple):
     floor: float
     reading: bool
 
+    @property
+    def largest(self) -> Floats:
+        return np.maximum(np.abs(self.errors).max(axis=0), 4 * self.floor)
+
 
 class Expectations:
-    """What the model's log says will follow a history and an action."""
+    """What the model's log says will follow a history and an action.
 
-    def __init__(self, model: Model) -> None:
-        corpus, self._next = model.search.data, NextStep(model.search.encoder.scaler)
+    Attributes:
+        usual: The outcomes that most of its steps have, so that a later log should too.
+    """
+
+    def __init__(self, model: Model, hidden: str | None = None) -> None:
+        corpus, self._next = model.search.data, NextStep(model.search.encoder.scaler, hidden)
+        self._model, self._without = model, dict[str, Expectations]()
         # A log with few beginnings cannot show what follows from so short a history.
         self._first_step = LAGS * (corpus.n_episodes < _LEAST_BEGINNINGS)
         rows = np.arange(len(corpus))[-_MOST_ROWS:]
@@ -90,11 +105,20 @@ class Expectations:
                 0.002 * wanted[known].std() + 1e-6 * abs(centre) + 1e-12,
                 j < len(self._next.names) - 1,
             )
+        self.usual = [
+            self._next.names[j] for j, f in self._fits.items() if 2 * len(f.errors) > len(rows)
+        ]
+
+    def without(self, name: str) -> Expectations:
+        """The same, predicted without one feature."""
+        if name not in self._without:
+            self._without[name] = Expectations(self._model, name)
+        return self._without[name]
 
     def surprises(self, log: Dataset, rows: Ints) -> Surprises:
         """At these rows of a later log, which are in the order of time."""
         observed = self._outcomes(log, rows)
-        expected, alarms = np.full(observed.shape, np.nan), np.zeros(observed.shape, bool)
+        expected, sizes = np.full(observed.shape, np.nan), np.zeros(observed.shape)
         n_tests = 4 * max(len(self._fits), 1) * sum(len(rows) / size + 1 for size in WINDOWS)
         sure = -float(ndtri(_LEVEL / 2 / n_tests))
         for start in range(0, len(rows), _CHUNK):
@@ -105,24 +129,29 @@ class Expectations:
                     own, ways = at[seen], self._next.ways(log, rows[at[seen]], j)
                     expected[own, j] = fit.centre + design[seen] @ fit.slopes
                     errors = observed[own, j] - expected[own, j]
-                    alarms[own, j] |= _too_large(fit, ways, errors, design[seen], sure)
+                    found = _surprise(fit, ways, errors, design[seen], sure)
+                    sizes[own, j] = np.maximum(sizes[own, j], found)
         observed[np.isnan(expected)] = np.nan
-        return Surprises(self._next.names[: observed.shape[1]], observed, expected, alarms)
+        names, misses = self._next.names, np.nan_to_num(np.abs(observed - expected)).max(axis=0)
+        largest = [self._fits[j].largest[0] if j in self._fits else 1 for j in range(len(misses))]
+        return Surprises(
+            names[: observed.shape[1]], observed, expected, sizes, misses / largest, names[:-1]
+        )
 
     def _outcomes(self, log: Dataset, rows: Ints) -> Floats:
         early = log.steps[rows, None] < self._first_step
         return np.where(early, np.nan, self._next.outcomes(log, rows))
 
 
-def _too_large(fit: _Fit, ways: Floats, errors: Floats, design: Floats, sure: float) -> Bools:
-    """(n,) whether any window's sum is, given the log's own and the regression's uncertainty.
+def _surprise(fit: _Fit, ways: Floats, errors: Floats, design: Floats, sure: float) -> Floats:
+    """(n,) the largest sum over a window, as a share of what the log's own and its doubt allow.
 
     Rare events, such as deaths, are no drift. So in a long window no error counts for more than the
     log's largest, and a jump is looked for only in readings whose errors have short tails.
     """
-    whitened, found = design @ fit.whitening, np.zeros(len(errors), bool)
+    whitened, found = design @ fit.whitening, np.zeros(len(errors))
     noise = max(float(fit.errors[:, 0].std()), fit.floor)
-    largest = np.maximum(np.abs(fit.errors).max(axis=0), 4 * fit.floor)
+    largest = fit.largest
     for size in WINDOWS[int(not fit.reading or largest[0] > _LONG_TAIL * noise) :]:
         if size > len(errors) or _LEAST_WINDOWS * size > len(fit.errors):
             break
@@ -135,7 +164,8 @@ def _too_large(fit: _Fit, ways: Floats, errors: Floats, design: Floats, sure: fl
             variance = np.maximum(lasting * _sums(way**2, size), spread[k] ** 2) + doubt
             unseen = (np.abs(usual[:, k]).max() + _MORE_EVENTS * largest[k]) / spread[k]
             limit = max(sure, unseen) * np.sqrt(variance)
-            found[size - 1 :] |= np.abs(_sums(way * counted, size)) > limit
+            shares = np.abs(_sums(way * counted, size)) / limit
+            found[size - 1 :] = np.maximum(found[size - 1 :], shares)
     return found
 
 

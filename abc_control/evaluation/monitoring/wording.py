@@ -4,7 +4,7 @@ from abc_control.common.messages import counted
 from abc_control.common.sections import Lines, Section, Table
 from abc_control.common.text import percent, show, show_list
 from abc_control.evaluation.monitoring import watching
-from abc_control.evaluation.monitoring.watching import Watched
+from abc_control.evaluation.monitoring.watching import Alarm, Period, Watched
 
 _MEANINGS = {
     watching.OUTSIDE: "A reading is far from any in the model's log: a new regime or unit.",
@@ -12,6 +12,7 @@ _MEANINGS = {
     watching.MISSING: "A reading has been empty for far longer than it ever was in that log.",
     watching.SURPRISING: "The same histories and actions now lead elsewhere, so a sensor or the "
     "system has changed.",
+    watching.SUSPECTED: "The other readings look most ordinary when this one is left out.",
     watching.UNSUPPORTED: "The model's log has no like cases for over half of 100 steps.",
 }
 _MOST_DRAWN = 12
@@ -19,6 +20,10 @@ _MOST_DRAWN = 12
 
 def headline(found: Watched) -> str:
     subjects = list(dict.fromkeys(alarm.subject for alarm in found.alarms))
+    if found.verdict == "cannot tell":
+        return "These rows are too few to tell whether there is drift"
+    if found.sources and subjects[1:]:
+        return f"Drift in {show(subjects[0])}, and with it in {show_list(subjects[1:])}"
     return f"Drift in {show_list(subjects)}" if subjects else "No drift was found"
 
 
@@ -27,32 +32,48 @@ def summary(found: Watched) -> str:
     if found.agreement is not None:
         text += f", and the advice is what was done at {percent(found.agreement)}"
     if found.unjudged:
-        text += (
-            f". There are too few steps in a row to judge how {show_list(found.unjudged)} respond"
-        )
-    return f"{text}."
+        text += f". There are too few steps in a row to judge {show_list(found.unjudged)}"
+    return f"{_source(found)}{text}."
+
+
+def _source(found: Watched) -> str:
+    if not found.sources:
+        return ""
+    first, *rivals = found.sources
+    text = f"The likeliest source is {show(first)}: its sensor, or the system behind it. "
+    if any(alarm.subject != first for alarm in found.alarms):
+        text += "A fault there can set off the other alarms, since they are predicted from it. "
+    return text + f"A fault in {show_list(rivals)} could explain it too. " * bool(rivals)
+
+
+def _place(found: Watched, where: Alarm | Period) -> str:
+    """As in "stay 12, hour 6"."""
+    pairs = zip(found.columns, (where.episode, where.since), strict=True)
+    parts = [f"{show(name)} {show(value)}" for name, value in pairs if value is not None]
+    return ", ".join(parts) or f"row {where.first:,}"
 
 
 def sections(found: Watched) -> list[Section]:
     periods, rows = found.periods, [period.first for period in found.periods]
-    label = f"row, from {show(periods[0].since)}" if periods[0].since else "row"
+    label = "row, in the order of time"
     parts = []
     if found.alarms:
         table = [
             [
                 show(a.subject),
                 a.kind,
-                show(a.since),
-                f"{a.first:,} to {a.last:,}",
+                _place(found, a),
+                "{:,} to {:,}".format(*a.lines or (a.first, a.last)),
             ]
             for a in found.alarms
         ]
         meanings = " ".join(dict.fromkeys(_MEANINGS[alarm.kind] for alarm in found.alarms))
-        listing = Table(["Of", "What", "Since", "Rows"], table, n_texts=3)
+        numbers = "Lines of the file" if found.alarms[0].lines else "Rows, from 0"
+        listing = Table(["Of", "What", "Since", numbers], table, n_texts=3)
         parts.append(Section("Alarms", [listing, meanings]))
 
     def drawn(title: str, series: dict[str, list[float | None]], subject: str) -> Lines:
-        alarms = [(a.first, a.last) for a in found.alarms if a.subject == subject]
+        alarms = [(max(a.first, rows[0]), a.last) for a in found.alarms if a.subject == subject]
         return Lines(title, label, rows, series, alarms)
 
     def percents(shares: list[float | None]) -> list[float | None]:
@@ -62,13 +83,13 @@ def sections(found: Watched) -> list[Section]:
         "supported": percents([period.supported for period in periods]),
         "advice was done": percents([period.agreement for period in periods]),
     }
-    parts.append(Section("Decisions", [drawn("% of decisions", shares, "decisions")]))
+    parts.append(Section("Decisions", [drawn("% of decisions", shares, watching.DECISIONS)]))
 
     left = []
     for name in dict.fromkeys(name for period in periods for name in period.outside):
         mine = [period for period in periods if name in period.outside]
         worst = max(period.outside[name] for period in mine)
-        since = show(mine[0].since or f"row {mine[0].first:,}")
+        since = _place(found, mine[0])
         left.append([show(name), since, f"{len(mine)} of {len(periods)}", percent(worst)])
     head = "Feature", "First", "Periods", "Rows, in the worst"
     inside = "Every feature stayed within the range of the model's log."

@@ -56,7 +56,10 @@ def test_short_noisy_episodes_with_rare_deaths_are_no_drift_but_an_offset_is():
         stays = ward.generate_log(60, seed)
         stays.loc[100, "reward"] = -5
         assert controller.monitor(stays).alarms == ()
-    assert controller.monitor(stays.assign(spo2=stays.spo2 - 3)).alarms
+    found = controller.monitor(stays.assign(spo2=stays.spo2 - 5 * (stays.stay >= 30)))
+    alarm, row = found.alarms[0], stays.iloc[found.alarms[0].first]
+    assert (alarm.subject, alarm.episode, alarm.since) == ("spo2", row.stay, str(row.hour))
+    assert f"stay {row.stay}, hour {row.hour}" in str(found)
     with pytest.warns(InputWarning, match="rewards are not watched"):
         assert "reward" not in controller.monitor(stays.drop(columns="reward")).periods[0].observed
 
@@ -81,8 +84,33 @@ def test_the_shares_are_those_of_single_decisions_in_a_log_and_in_a_record(cli, 
     assert (status, "Drift in" in output, "left out 1 line" in errors) == (1, True, True)
     assert "not as expected" in (tmp_path / "page.html").read_text()
     status, output, _ = cli("monitor", model, record, "--last", 6, "--json")
-    assert (status, json.loads(output)["n_rows"], "temp" in json.loads(output)["unjudged"]) == (
-        0,
-        5,
-        True,
-    )
+    assert (status, json.loads(output)["n_rows"]) == (1, 6)
+
+
+@pytest.mark.parametrize(
+    "sensor",
+    [
+        lambda row: row | {"outdoor": 4.0},
+        lambda row: row | {"outdoor": None},
+        lambda row: row | {"outdoor": row["outdoor"] + 5},
+    ],
+)
+def test_the_last_rows_are_judged_by_all_and_the_source_leads_with_its_line(sensor, tmp_path):
+    later(sensor=sensor).to_csv(path := tmp_path / "later.csv", index=False)
+    whole, latest = room().monitor(path), room().monitor(path, last=24)
+    assert (latest.verdict, latest.n_rows, latest.periods[0].first) == ("drift", 24, 326)
+    alarm = latest.alarms[0]
+    assert (alarm, alarm.subject, latest.sources[0]) == (whole.alarms[0], "outdoor", "outdoor")
+    assert ONSET - 1 <= alarm.first <= ONSET + 70
+    assert alarm.lines[0] == alarm.first + 2
+    assert alarm.since in path.read_text().splitlines()[alarm.lines[0] - 1]
+
+
+def test_an_old_alarm_lapses_and_a_few_rows_cannot_tell(cli, tmp_path):
+    frame = later()
+    frame.loc[50:79, "outdoor"] = None
+    assert [room().monitor(frame, last=n).verdict for n in (None, 24)] == ["drift", "no drift"]
+    room().save(model := tmp_path / "m.abc")
+    frame[60:75].to_csv(path := tmp_path / "few.csv", index=False)
+    status, output, _ = cli("monitor", model, path)
+    assert (status, "too few to tell" in output) == (3, True)
