@@ -14,24 +14,29 @@ from abc_control.evaluation.assessment.results import Findings
 class Assessment(Findings):
     """A controller as a whole, on held-out episodes. ``print`` lays it out.
 
-    It holds no row and no episode's id, so it can be circulated.
+    It holds no row and no episode's id, and no mean of a few episodes follows from its figures.
 
     Attributes:
         verdict: That of ``evaluation``, or "cannot tell" if a placebo check fails. None without
             rewards.
         reason: The verdict in plain words, with how fragile it is.
         gain: The controller's mean discounted return less the log's, as ``evaluate`` gives it.
-        evaluation: All that ``evaluate`` gives, with any doubts.
+            None if it cannot be relied on.
+        evaluation: What ``evaluate`` gives, with any doubts, but without such estimates.
         action: The action's name.
         reward: The reward's name.
         discount: That of a return; 1 for separate decisions.
+        unit: What a return or a total is counted over, such as "stay", or a block of steps.
+        discrete: Whether the action is.
         departures: The share of steps at which it departs from usual practice.
         changes: The commonest kinds of departure, with their shares of the steps.
         usage: For each action, how often the log took it, and how often it is advised.
-        departs_where: Situations that differ in how often it departs.
+        usual_usage: For each action, how often it is usual practice.
+        departs_where: Situations that differ in how it departs, with what each would get.
         lottery: Whether practice was a lottery. Without a control there is then no usual action,
             and a departure is a step at which the log drew another.
         baseline: What it departs from, in words.
+        reliance: By column, the share of its decisions that change when that is shuffled.
         rules: A shallow tree that sums it up, leaf by leaf.
         rules_agreement: The share of steps at which the tree does the same.
         rules_gain: The tree's mean return less the controller's; None if the log cannot tell.

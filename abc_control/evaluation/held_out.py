@@ -68,8 +68,8 @@ def steps_at(
     if steps[0].block:
         remarks.insert(
             0,
-            f"The episodes are few, so they were cut into {steps[0].n_units:,} blocks of about "
-            f"{steps[0].block:,} steps. A return is that of one block, from where the log had led.",
+            f"The episodes are few, so they were cut into {steps[0].n_units:,} blocks. A return is "
+            f"that of one {steps[0].unit_name}, from where the log had led.",
         )
     return steps, remarks
 

@@ -91,7 +91,8 @@ def _with_values(result: Evaluation, judged: Judged, gain: Gain, terms: Terms) -
     drift = None if terms.cross_fit else doubt_on_drift(model, log, rows)
     arms = arms_of(judged, gain)
     arms = arms._replace(actions={k: _within(v, possible) for k, v in arms.actions.items()})
-    word, reason = verdict(gains["dr"], gains.get("model"), thin, drift, steps.times.max() + 1)
+    horizon = steps.times.max() + 1
+    word, reason = verdict(gains["dr"], gains.get("model"), thin, drift, horizon, steps.unit_name)
 
     notes = list(result.notes)
     if probabilities is None or steps.times.any():

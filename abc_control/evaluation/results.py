@@ -102,9 +102,9 @@ class Evaluation:
         return aligned(
             [
                 ["Discounted return of the log", written(self.logged_value)],
-                ["  of the controller (doubly robust)", written(self.values["dr"])],
+                ["  of the controller (doubly robust)", written(self.values.get("dr"))],
                 *([f"  of {name} for everyone", written(v)] for name, v in self.actions.items()),
-                ["Gain", written(self.gains["dr"]) + " (in doubt)" * bool(self.doubts)],
+                ["Gain", written(self.gains.get("dr")) + " (in doubt)" * bool(self.doubts)],
                 *(modelled if "model" in self.gains else ()),
                 *([f"  {name}", written(gain)] for name, gain in self._rivals().items()),
                 ["Effective episodes", size],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from abc_control.common.text import show
+from abc_control.corpus.actions import ActionSpace
 from abc_control.corpus.dataset import Dataset
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
+STEP_NUMBER = "step number"
 _N_CUTS = 48
 _MOST_LABELS = 24  # of one column, the commonest
 _OPPOSITES: dict[str, Any] = {"<=": ">", ">": "<=", "==": "!=", "!=": "=="}
@@ -47,6 +50,13 @@ def in_words(conditions: Sequence[Condition]) -> str:
     return " and ".join(parts) or "always"
 
 
+def earlier_names(space: ActionSpace) -> list[str]:
+    """The columns of the action before."""
+    return [
+        f"previous {n}" for n in ([", ".join(space.columns)] if space.discrete else space.columns)
+    ]
+
+
 class Column(NamedTuple):
     """(n,) numbers, or positions among the labels. NaN where empty."""
 
@@ -63,10 +73,14 @@ class Situations:
         self.columns = {feature.name: Column(cells, feature.labels) for feature, cells in pairs}
         if sequential:
             before = np.where(steps[:, None] > 0, log.actions[rows - 1], np.nan)
-            names = [", ".join(space.columns)] if space.discrete else space.columns
-            for name, cells in zip(names, before.T, strict=True):
-                self.columns.setdefault(f"previous {name}", Column(cells, space.labels))
-            self.columns.setdefault("step number", Column(steps.astype(float), None))
+            for name, cells in zip(earlier_names(space), before.T, strict=True):
+                self.columns.setdefault(name, Column(cells, space.labels))
+            self.columns.setdefault(STEP_NUMBER, Column(steps.astype(float), None))
+
+    def only(self, names: Iterable[str]) -> Situations:
+        kept = copy.copy(self)
+        kept.columns = {name: self.columns[name] for name in names}
+        return kept
 
     def meet(self, conditions: Iterable[Condition]) -> Bools:
         """(n,) where all of them hold."""

@@ -8,11 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from abc_control.corpus.dataset import Dataset
+from abc_control.corpus.readers.cells.names import EPISODE_WORDS, ID_WORDS, words
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 LEAST_EPISODES = 30  # effective ones; with fewer, an interval is too narrow
 LEAST_DESCRIBED = 5
 _ALL = slice(None)
+_NO_NOUNS = ID_WORDS | {"ep", "traj"}
 _SHORTEST_BLOCK, _N_BLOCKS = 20, 100
 LONG = LEAST_EPISODES * _SHORTEST_BLOCK
 """With this many rows, even one episode can be judged."""
@@ -104,6 +106,16 @@ class Steps:
     @cached_property
     def n_episodes(self) -> int:
         return len(np.unique(self.log.episodes[self.rows]))
+
+    @property
+    def unit_name(self) -> str:
+        """What a return is counted over, as in "per stay"."""
+        if self.block:
+            return f"block of about {len(self.rows) / self.n_units:,.0f} steps"
+        if self.log.one_step:
+            return "decision"
+        named = (w for w in words(self.log.schema.episode or "") if w in EPISODE_WORDS - _NO_NOUNS)
+        return next(named, "episode")
 
     @cached_property
     def times(self) -> Ints:

@@ -32,12 +32,12 @@ class Region:
 
     Attributes:
         conditions: All of these hold there; with none, it is everywhere.
-        share: Of the steps, those that lie there.
+        share: Of the steps, those that lie there; None if that is withheld.
         rate: Of those, the share at which it happens; None if there are none.
     """
 
     conditions: Path
-    share: float
+    share: float | None
     rate: float | None
 
     def __str__(self) -> str:

@@ -43,21 +43,26 @@ def reliable(gain: Gain) -> Estimate | None:
 
 
 def verdict(
-    gain: Estimate, modelled: Estimate | None, thin: str | None, drift: str | None, horizon: int
+    gain: Estimate,
+    modelled: Estimate | None,
+    thin: str | None,
+    drift: str | None,
+    horizon: int,
+    unit: str = "episode",
 ) -> tuple[Verdict, str]:
     """The doubly robust verdict, unless the gain in a world model is surely a loss."""
-    word, reason = _by_log(gain, thin, drift, horizon)
+    word, reason = _by_log(gain, thin, drift, horizon, unit)
     if word == "worse" or drift or modelled is None or modelled.high is None or modelled.high >= 0:
         return word, reason
     logged = "The logged rewards alone cannot tell."
     if word == "better":
         logged = "The logged rewards suggest a gain, but they cannot show harm that the log lacks."
-    loss = f"in a model of the system, {_interval(modelled)}"
+    loss = f"in a model of the system, {_interval(modelled, unit)}"
     return "worse", f"The controller looks worse than the log: {loss}. {logged}"
 
 
 def _by_log(
-    gain: Estimate, thin: str | None, drift: str | None, horizon: int
+    gain: Estimate, thin: str | None, drift: str | None, horizon: int, unit: str
 ) -> tuple[Verdict, str]:
     """The estimate rests on the held-out log alone, so drift does not excuse a loss."""
     long = (
@@ -66,7 +71,7 @@ def _by_log(
     ) * int(horizon >= _LONG_HORIZON)
     if thin or gain.low is None or gain.high is None:
         return "cannot tell", f"{CANNOT_TELL}: the estimate cannot be relied on.{long}"
-    interval = _interval(gain)
+    interval = _interval(gain, unit)
     if gain.high < 0:
         return "worse", f"The controller looks worse than the log: {interval}."
     if drift:
@@ -76,5 +81,5 @@ def _by_log(
     return "cannot tell", f"{CANNOT_TELL}: {interval}.{long}"
 
 
-def _interval(gain: Estimate) -> str:
-    return f"the gain lies between {show(gain.low, 3)} and {show(gain.high, 3)}"
+def _interval(gain: Estimate, unit: str) -> str:
+    return f"the gain lies between {show(gain.low, 3)} and {show(gain.high, 3)} per {unit}"

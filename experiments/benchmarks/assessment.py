@@ -51,7 +51,7 @@ def run(out: Path, quick: bool) -> None:
             "Subgroup intervals that cover": _of(covered),
             "Paired intervals that cover": _of(paired),
             "Confounded: true gain": f"{bias:.2f}".replace("-", "−"),
-            "Its mean estimate": f"{np.mean([one['gain'] for one in bounds]):.2f}",
+            "Its mean estimate": f"{np.mean([one['gain'] for one in bounds if one['gain']]):.2f}",
             "Bounds that hold the truth": _of([_holds(one["bounds"], bias) for one in bounds]),
             "Called fragile, or not called better": _of([one["warned"] for one in bounds]),
             "A severity score fails as a placebo": _of([one["placebo"] for one in bounds]),

@@ -42,7 +42,7 @@ def run(out: Path, quick: bool) -> None:
     rows = zone.history(3, seed=1).drop(columns="time").to_dict("records")
     bodies = [rows[i : i + _N_ROWS] for i in range(20 if quick else 400)]
     found = study.cell(["time"], _beside_library, model, record, bodies)
-    found |= study.cell(["awkward"], _awkward, model, record, bodies[0], 1 if quick else 7)
+    found |= study.cell(["awkward"], _awkward, model, record, bodies[0], 1 if quick else 9)
     found |= study.cell(["load"], _load, model, record, bodies, 3 if quick else 600)
     found |= study.cell(["kill"], _killed, model, record, bodies)
     record.unlink(missing_ok=True)
@@ -134,6 +134,7 @@ def _awkward(model: Path, record: Path, rows: Rows, n_repeats: int) -> dict[str,
     with serving(model, record) as (_, port), closing(HTTPConnection("127.0.0.1", port)) as client:
         for name, body in requests.items():
             content, times = json.dumps(body, separators=(",", ":")), []
+            _post(client, rows=rows)  # so that none is the first
             for _ in range(n_repeats):
                 start = time.perf_counter()
                 client.request("POST", "/decide", content, {"Content-Type": "application/json"})

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import wards
 
-from abc_control import Controller, Dataset, InputError, InputWarning
+from abc_control import Controller, Dataset, InputError
 from abc_control.beliefs.dynamics.pooling import EncodedRows
 from abc_control.experiments.ward import generate_log
 from toy_logs import QUICK, TABLE, drift, drift_arrays, histories, table_controller
@@ -89,9 +89,9 @@ def test_few_doses_that_look_discrete_extend_a_continuous_model():
     assert Controller.fit(drift(), TABLE).extended(more).decide([9, 0.5], epsilon=0).action == 0.25
 
 
-def test_new_gaps_are_reported():
-    with pytest.warns(InputWarning, match="'level' had no gaps"):
-        Controller.fit(ward(), TABLE).extended(ward(id=["r", "s"], level=[1, np.nan]))
+def test_new_gaps_are_not_taken_for_average_values():
+    grown = Controller.fit(ward(), TABLE).extended(ward(id=["r", "s"], level=[1, np.nan]))
+    assert grown._model.search.encoder.scaler.gaps.any()
 
 
 @pytest.mark.parametrize(

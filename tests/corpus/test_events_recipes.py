@@ -137,6 +137,7 @@ def test_a_wide_export_is_split_at_its_outage_and_earns_what_followed_each_actio
 
 def test_a_result_with_only_a_date_is_known_when_that_day_is_over():
     events = "who,when,out,what,value\na,2024-03-13 08:10,2024-03-13,Temp,37\n"
+    events += "a,2024-03-13 08:20,,Drug,1\n"
     events += "a,2024-03-13 09:10,,Drug,1\na,2024-03-13 09:20,,Temp,39\n"
     prepared = prepare(written(RECIPE.replace("item =", 'known = "out"\nitem ='), events))
     seen = prepared.log.dropna(subset="temp")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,12 +16,14 @@ from abc_control.corpus.readers.formats.sources import Source
 from abc_control.encoder.model import Encoder
 from abc_control.evaluation.assessment import verdict
 from abc_control.evaluation.assessment.changes import Description
+from abc_control.evaluation.assessment.disclosure import Disclosure
 from abc_control.evaluation.assessment.outcomes import (
     LOOK_ALIKE,
     Columns,
     in_subgroups,
     look_alikes,
     on_outcome,
+    pooled,
 )
 from abc_control.evaluation.assessment.results import Finding, Findings
 from abc_control.evaluation.assessment.sensitivity import recorded_strengths, sensitivity_of
@@ -29,7 +31,8 @@ from abc_control.evaluation.assessment.stability import stability_of
 from abc_control.evaluation.doubly_robust import Contrasts, Gain, doubly_robust
 from abc_control.evaluation.judged import Terms, to_judge
 from abc_control.evaluation.offline import evaluation_of, shares
-from abc_control.evaluation.steps import LEAST_EPISODES, Steps
+from abc_control.evaluation.results import Evaluation
+from abc_control.evaluation.steps import LEAST_DESCRIBED, LEAST_EPISODES, Steps
 from abc_control.evaluation.verdict import reliable
 from abc_control.explain.effects import describe_staying
 from abc_control.method.batch import Advice
@@ -64,7 +67,8 @@ def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> F
     columns = Columns(
         steps, by + outcomes + placebos, None if isinstance(source, Dataset) else source
     )
-    groups = {text: columns.subgroups(text) for text in by}
+    disclosure = Disclosure(steps)
+    groups = {text: pooled(columns.subgroups(text), steps, disclosure) for text in by}
     paid, idle = (
         dict(map(columns.outcome, outcomes)),
         {text: columns.placebo(text) for text in placebos},
@@ -81,7 +85,7 @@ def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> F
     with progress_bar("assessing", 4, progress) as bar:
         described = Description(model, steps, *limits)
         departs = acted & ~described.agree(advice.actions, advice.usual)
-        rules, by_rules = described.rules()
+        rules, by_rules = described.rules(disclosure)
         bar.update()
         gain, fifths, rules_gain, sensitivity = None, tuple[Finding, ...](), None, None
         if rewarded:
@@ -100,7 +104,7 @@ def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> F
         }
         bar.update()
         others, checks = (
-            tuple(on_outcome(n, encoder, steps, d[n]) for n in d) for d in (paid, idle)
+            tuple(on_outcome(n, encoder, steps, d[n], disclosure) for n in d) for d in (paid, idle)
         )
         bar.update()
 
@@ -108,6 +112,11 @@ def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> F
     agreeing = described.agree(by_rules, steps.advice)
     rates = shares(steps, seed, departures=(departs, acted), rules=(agreeing, acted))
     needed = verdict.more_episodes(model, evaluation, gain) if gain else None
+    if gain and not reliable(gain):
+        evaluation = _without_estimates(evaluation)
+    usage = [described.usage(actions) for actions in (steps.taken, steps.advice, advice.usual)]
+    if steps.n_units < LEAST_DESCRIBED:
+        evaluation, usage = replace(evaluation, logged_value=None), [{}] * 3
     findings = Findings(
         verdict=evaluation.verdict,
         reason=evaluation.reason,
@@ -116,12 +125,16 @@ def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> F
         action=", ".join(corpus.schema.action.columns),
         reward=corpus.schema.reward if rewarded else None,
         discount=discount if steps.times.any() else 1.0,
+        unit=steps.unit_name,
+        discrete=corpus.schema.action.discrete,
         departures=rates["departures"],
         changes=described.changes(advice, departs),
-        usage=described.usage(),
-        departs_where=described.departs_where(departs) if model.has_usual else (),
+        usage={name: (share, usage[1][name]) for name, share in usage[0].items()},
+        usual_usage=usage[2] if model.has_usual and rewarded else {},
+        departs_where=described.departs_where(departs, disclosure) if model.has_usual else (),
         lottery=bool(model.lottery),
         baseline=_baseline(model),
+        reliance=described.reliance,
         rules=rules,
         rules_agreement=rates["rules"],
         rules_gain=rules_gain,
@@ -129,7 +142,7 @@ def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> F
         outcomes=others,
         fifths=fifths,
         more_episodes=needed and needed.episodes,
-        rarely_taken=described.rarely_taken(),
+        rarely_taken=described.rarely_taken(disclosure),
         sensitivity=sensitivity,
         placebos=checks,
         stability=stability_of(model, steps, advice, n_refits, limits, seed, progress)
@@ -139,6 +152,15 @@ def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> F
     randomised = steps.probabilities is not None and not steps.times.any()
     stays = describe_staying(model)
     return verdict.concluded(findings, needed, stays, randomised)
+
+
+def _without_estimates(evaluation: Evaluation) -> Evaluation:
+    """Those of a world model stay, since a verdict may rest on them."""
+    values, gains = (
+        {name: one for name, one in found.items() if name == "model"}
+        for found in (evaluation.values, evaluation.gains)
+    )
+    return replace(evaluation, values=values, gains=gains, actions={}, best_action=None)
 
 
 def _baseline(model: Model) -> str:

@@ -4,16 +4,19 @@ Descriptions are found on the model's own log, and measured on the held-out one.
 """
 
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from scipy.special import bdtr
 
 from abc_control.common.text import show
-from abc_control.evaluation.assessment.results import Rule
+from abc_control.evaluation.assessment.disclosure import Disclosure
+from abc_control.evaluation.assessment.reliance import reliance_of
+from abc_control.evaluation.assessment.results import Rule, Shift
 from abc_control.evaluation.situations import Situations, simplified
 from abc_control.evaluation.steps import Steps
-from abc_control.evaluation.trees import MOST_ROWS, Path, Region, Splits, measured, regions_of
+from abc_control.evaluation.trees import MOST_ROWS, Path, Region, Splits, measured
 from abc_control.method.batch import Advice, batches_in
 from abc_control.method.model import Model
 from abc_control.method.splits import sample_of
@@ -26,6 +29,8 @@ _MOST_ACTIONS = 8  # that are described
 _TAIL = 0.2  # of a continuous action, the share that counts as low, and as high
 _CHANCE = 1e-9  # millions of regions are searched
 _SIMPLER = 0.85  # one condition is preferred to two, if it scores this share
+_ENOUGH = 2 / 3  # of what the best tree explains, for one that names the right columns
+_SIZES = 1, 2, 3, 4, 6, 10  # of the sets of columns that rules are tried on
 
 
 class Description:
@@ -44,6 +49,7 @@ class Description:
         sequential = bool(corpus.steps.any())
         self.situations = Situations(corpus, self.own.rows, sequential)
         self._held_out = Situations(steps.log, steps.rows, sequential)
+        self.reliance = reliance_of(model, self.own.rows)
 
     def changes(self, advice: Advice, departs: Bools) -> dict[str, float]:
         """The commonest kinds of departure, with their shares of all held-out steps."""
@@ -52,40 +58,77 @@ class Description:
         n_steps = int(self._steps.acted.sum())
         return {kind: count / n_steps for kind, count in kinds.most_common(_MOST_ACTIONS)}
 
-    def usage(self) -> dict[str, tuple[float, float]]:
-        """How often the log, and the controller in the same histories, take each action."""
+    def usage(self, actions: Floats) -> dict[str, float]:
+        """How often each action is among some (n_steps, width) ones for the held-out steps."""
         steps, bands = self._steps, self._space.bands(self.own.taken, _TAIL)[:_MOST_ACTIONS]
-        return {
-            name: (
-                steps.share(test(steps.taken), steps.acted),
-                steps.share(test(steps.advice), steps.acted),
-            )
-            for name, test in bands
-        }
+        return {name: steps.share(test(actions), steps.acted) for name, test in bands}
 
-    def departs_where(self, departs: Bools) -> tuple[Region, ...]:
-        own = ~self.agree(self._advice.actions, self._advice.usual)
-        paths = regions_of(self.situations, own, self.own)
-        return tuple(self._measured(path, departs) for path in paths if path)
+    def departs_where(self, departs: Bools, disclosure: Disclosure) -> tuple[Shift, ...]:
+        """Situations that differ in which way it departs, those with the most departures first."""
+        space, advice, steps = self._space, self._advice, self._steps
+        ways = space.moves(self.own.taken, advice.actions, advice.usual)
+        if space.discrete:
+            ways = space.vectors(advice.actions) - space.vectors(advice.usual)
+        paths = [path for path in self._tree(ways, 2) if path]
+        groups = [self._held_out.meet(path) & steps.acted for path in paths]
+        # Of two labels, the rarer is the one that people speak of.
+        names = space.labels or space.columns
+        rarity = -1e-9 * space.vectors(self.own.taken).mean(axis=0) * space.discrete
+        found = []
+        for path, inside, shown in zip(paths, groups, disclosure.admitted(groups), strict=True):
+            if shown and inside.any():
+                logged, advised = (
+                    np.average(
+                        space.vectors(actions[inside]), 0, steps.weights[steps.units[inside]]
+                    )
+                    for actions in (steps.taken, steps.advice)
+                )
+                j = int(np.argmax(np.abs(advised - logged) / self._scale + rarity))
+                shares = steps.share(inside, steps.acted), steps.share(departs, inside)
+                found.append(
+                    Shift(path, *shares, show(names[j]), float(logged[j]), float(advised[j]))
+                )
+        return tuple(sorted(found, key=lambda shift: -(shift.rate or 0.0)))
 
-    def rules(self) -> tuple[tuple[Rule, ...], Floats]:
+    def rules(self, disclosure: Disclosure) -> tuple[tuple[Rule, ...], Floats]:
         """The tree's leaves, the largest first, and its (n_steps, width) held-out actions."""
         actions, space = self._advice.actions, self._space
-        targets = space.vectors(actions) / self._scale
-        targets = targets[:, np.argsort(-targets.var(axis=0), kind="stable")[:_MOST_ACTIONS]]
 
         def typical(rows: Bools) -> Floats:
             return np.array([[float(f"{number:.3g}") for number in space.typical(actions[rows])]])
 
-        splits = Splits(self.situations, targets, self.own)
+        targets = space.vectors(actions) / self._scale
+        paths = self._tree(targets, _DEPTH, lambda a, b: self.agree(typical(a), typical(b))[0])
+        groups = [self._held_out.meet(path) for path in paths]
         rules, taken = [], np.empty_like(self._steps.advice)
-        for path in splits.leaves(_DEPTH, lambda a, b: self.agree(typical(a), typical(b))[0]):
-            taken[self._held_out.meet(path)] = action = typical(self.situations.meet(path))
+        for path, inside, shown in zip(paths, groups, disclosure.admitted(groups), strict=True):
+            taken[inside] = action = typical(self.situations.meet(path))
             region = self._measured(path, self.agree(action, self._steps.advice))
-            rules.append(Rule(path, space.decode(action[0]), region.share, region.rate))
-        return tuple(sorted(rules, key=lambda rule: -rule.share)), taken
+            figures = (region.share, region.rate) if shown else (None, None)
+            rules.append(Rule(path, space.decode(action[0]), *figures))
+        return tuple(sorted(rules, key=lambda rule: -(rule.share or 0.0))), taken
 
-    def rarely_taken(self) -> dict[str, Region]:
+    def _tree(
+        self, targets: Floats, depth: int, alike: Callable[[Bools, Bools], bool] | None = None
+    ) -> list[Path]:
+        """A column can stand in for several that matter more, and would then hide them.
+
+        So a tree is preferred that passes over none of the columns which are relied on more.
+        """
+        targets = targets[:, np.argsort(-targets.var(axis=0), kind="stable")[:_MOST_ACTIONS]]
+        names, found = list(self.reliance), []
+        for size in {min(size, len(names)) for size in (*_SIZES, len(names))}:
+            paths = Splits(self.situations.only(names[:size]), targets, self.own).leaves(
+                depth, alike
+            )
+            leaves = [targets[self.situations.meet(path)] for path in paths]
+            explained = sum(len(x) * np.sum((x.mean(0) - targets.mean(0)) ** 2) for x in leaves)
+            used = {one.column for path in paths for one in path}
+            found.append((used == set(names[: len(used)]), explained, paths))
+        best = max(explained for _, explained, _ in found)
+        return max((one for one in found if one[1] >= _ENOUGH * best), key=lambda one: one[:2])[2]
+
+    def rarely_taken(self, disclosure: Disclosure) -> dict[str, Region]:
         """For each action, the widest situation in which the model's own log almost never took it.
 
         The share is that of the held-out steps, and the rate that of the model's log.
@@ -102,7 +145,9 @@ class Description:
         return {
             show(name): Region(
                 path,
-                self._measured(path, self._steps.acted).share,
+                self._measured(path, self._steps.acted).share
+                if disclosure.admits(self._held_out.meet(path))
+                else None,
                 measured(path, self.situations, flags[name]).rate,
             )
             for name, path in paths.items()

@@ -22,6 +22,7 @@ from abc_control.corpus.readers.formats.sources import Source
 from abc_control.corpus.readers.roles.features import cells_of
 from abc_control.corpus.readers.roles.rewards import find_rewards, names_in
 from abc_control.encoder.model import Encoder
+from abc_control.evaluation.assessment.disclosure import Disclosure
 from abc_control.evaluation.assessment.results import Finding
 from abc_control.evaluation.doubly_robust import doubly_robust
 from abc_control.evaluation.situations import round_cuts
@@ -32,6 +33,7 @@ from abc_control.method.model import Model
 from abc_control.solvers.arrays import Bools, Floats
 
 LOOK_ALIKE = "another episode's return"
+_OTHERS = "(others)"
 _MOST_GROUPS, _MOST_NUMBERS = 8, 6  # more distinct numbers are cut into thirds
 
 
@@ -42,19 +44,34 @@ class Outcome(NamedTuple):
     known: Bools
 
 
-def on_outcome(name: str, encoder: Encoder, steps: Steps, outcome: Outcome) -> Finding:
+def on_outcome(
+    name: str, encoder: Encoder, steps: Steps, outcome: Outcome, disclosure: Disclosure
+) -> Finding:
     """The change in its undiscounted total."""
-    if not outcome.known.any():
+    known = outcome.known.copy()
+    if not disclosure.admits(known[steps.units]):  # the few without it can hide among some more
+        known[np.random.default_rng(0).permutation(np.flatnonzero(known))[:LEAST_DESCRIBED]] = False
+    if not (known.any() and disclosure.admits(known[steps.units])):
         return Finding(name, 0, None, None)
-    steps = replace(steps, log=replace(steps.log, rewards=outcome.amounts)).within(outcome.known)
+    steps = replace(steps, log=replace(steps.log, rewards=outcome.amounts)).within(known)
     returns, gain = steps.returns(1.0), None
     if steps.n_units >= LEAST_EPISODES and np.ptp(returns) > 0:
         gain = reliable(doubly_robust(encoder, steps, 1.0)[0])
     if gain and np.all(returns == np.abs(returns).round()):  # a count falls to 0 at most
         most = steps.mean(returns) + 3 * returns.std() / np.sqrt(len(returns))
         gain = Estimate(*(float(max(number, -most)) for number in astuple(gain)))
-    logged = steps.mean(returns) if steps.n_units >= LEAST_DESCRIBED else None
-    return Finding(name, steps.n_episodes, logged, gain)
+    return Finding(name, steps.n_episodes, steps.mean(returns), gain)
+
+
+def pooled(groups: dict[str, Bools], steps: Steps, disclosure: Disclosure) -> dict[str, Bools]:
+    """The subgroups that may be described, and the rest as one. A small one's name stays out."""
+    shown = disclosure.admitted([units[steps.units] for units in groups.values()])
+    kept = {name: units for (name, units), ok in zip(groups.items(), shown, strict=True) if ok}
+    if rest := [name for name in groups if name not in kept]:
+        named = [n for n in rest if n != _OTHERS and steps.describable(groups[n][steps.units])]
+        title = " or ".join([*named, *[_OTHERS] * (named != rest)])
+        kept[title] = np.any([groups[name] for name in rest], axis=0)
+    return kept
 
 
 def in_subgroups(
@@ -101,7 +118,7 @@ class Columns:
             common = values[np.sort(np.argsort(-counts, kind="stable")[:_MOST_GROUPS])].tolist()
             named = [v for v in common if self._steps.describable((cells == v)[self._steps.units])]
             groups = {_label(value): cells == value for value in named}
-            groups["(others)"] = ~empty & ~np.isin(cells, named)
+            groups[_OTHERS] = ~empty & ~np.isin(cells, named)
         groups["(missing)"] = empty
         return {name: flags for name, flags in groups.items() if flags.any()}
 
@@ -120,9 +137,9 @@ class Columns:
         paid = spec.read(~np.isnan(log.actions[:, 0]), episodes_of(log), list(self._table.names))
         assert paid.rewards is not None
         if not once:
-            return f"{text}, summed over the steps", Outcome(
-                paid.rewards, np.ones(len(self._firsts), bool)
-            )
+            span = f"a {self._steps.unit_name}" if self._steps.block else "the steps"
+            everywhere = np.ones(len(self._firsts), bool)
+            return f"{text}, summed over {span}", Outcome(paid.rewards, everywhere)
         return text, Outcome(
             paid.rewards, paid.known[log.episodes[self._firsts]] & (not self._steps.block)
         )

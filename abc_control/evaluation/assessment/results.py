@@ -19,17 +19,32 @@ class Rule:
     Attributes:
         conditions: It applies where all of these hold.
         action: What it does there.
-        share: Of the held-out steps, those to which it applies.
-        agreement: Of those, the share at which the controller does the same; None without any.
+        share: Of the held-out steps, those to which it applies; None if that is withheld.
+        agreement: Of those, the share at which the controller does the same; None likewise.
     """
 
     conditions: tuple[Condition, ...]
     action: Any
-    share: float
+    share: float | None
     agreement: float | None
 
     def __str__(self) -> str:
         return f"{in_words(self.conditions)}: {self.action}"
+
+
+@dataclass(frozen=True)
+class Shift(Region):
+    """Situations in which the controller departs at some ``rate``, and what they would get.
+
+    Attributes:
+        action: The action, or the component of it, that changes most there.
+        logged: The share of steps at which the log took it, or its mean.
+        advised: The same for the controller, at the same steps.
+    """
+
+    action: str
+    logged: float
+    advised: float
 
 
 @dataclass(frozen=True)
@@ -111,12 +126,16 @@ class Findings:
     action: str
     reward: str | None
     discount: float
+    unit: str
+    discrete: bool
     departures: Estimate
     changes: dict[str, float]
     usage: dict[str, tuple[float, float]]
-    departs_where: tuple[Region, ...]
+    usual_usage: dict[str, float]
+    departs_where: tuple[Shift, ...]
     lottery: bool
     baseline: str
+    reliance: dict[str, float]
     rules: tuple[Rule, ...]
     rules_agreement: Estimate
     rules_gain: Estimate | None

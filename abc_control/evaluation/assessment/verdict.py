@@ -9,10 +9,10 @@ from abc_control.common.text import percent, show
 from abc_control.evaluation.arms import beside_the_best
 from abc_control.evaluation.assessment.results import Finding, Findings, Sensitivity
 from abc_control.evaluation.doubly_robust import Gain
-from abc_control.evaluation.results import Evaluation, written
+from abc_control.evaluation.results import Evaluation
 from abc_control.evaluation.steps import LEAST_EPISODES
 from abc_control.evaluation.verdict import CANNOT_TELL, reliable
-from abc_control.method.estimate import Z
+from abc_control.method.estimate import Estimate, Z
 from abc_control.method.model import Model
 
 _POWER = 0.84  # standard errors beyond the interval's end, to tell four times in five
@@ -76,12 +76,7 @@ def concluded(
         and found.evaluation.logged_value
         and not by_model
     ):
-        parts = [
-            f"The controller looks {found.verdict} than the log. It departs from {found.baseline} "
-            f"at {percent(found.departures.value)} of the steps, and changes "
-            f"{describe_return(found)} by {written(found.gain)}, "
-            f"from {show(found.evaluation.logged_value.value, 3)}."
-        ]
+        parts = [_plainly(found, found.gain, found.evaluation.logged_value.value)]
     if found.verdict == "better":
         parts.append(beside_the_best(found.evaluation).strip())
     if found.evaluation.doubts and found.verdict == "cannot tell":
@@ -95,7 +90,8 @@ def concluded(
     if needed:
         more = counted(needed.episodes, "more episode")
         parts.append(
-            f"It would take about {more} to show a gain or loss of {show(needed.gain, 2)}."
+            f"It would take about {more} to show a gain or loss of {show(needed.gain, 2)} per "
+            f"{found.unit}."
         )
     if found.sensitivity and found.verdict != "cannot tell" and not by_model:
         what = "gain" if found.verdict == "better" else "loss"
@@ -122,11 +118,25 @@ def _rests_on_model(found: Findings) -> bool:
     return found.verdict == "worse" and not shown
 
 
+def _plainly(found: Findings, gain: Estimate, logged: float) -> str:
+    way, ends = "raise", (gain.low or 0.0, gain.high or 0.0)
+    if gain.value < 0:
+        way, ends = "lower", (-ends[1], -ends[0])
+    return (
+        f"The controller looks {found.verdict} than the log. It would {way} "
+        f"{show(found.reward or 'the reward')} by an estimated {show(abs(gain.value), 3)} per "
+        f"{found.unit} (95% interval {show(ends[0], 3)} to {show(ends[1], 3)}), from "
+        f"{show(logged, 3)} in the log. It departs from {found.baseline} at "
+        f"{percent(found.departures.value)} of the steps."
+    )
+
+
 def describe_return(found: Findings) -> str:
+    reward = show(found.reward or "reward")
     if found.evaluation.n_steps == found.evaluation.n_episodes:
-        return f"a decision's {show(found.reward or 'reward')}"
-    discounted = f" (discounted by {found.discount:g} a step)" * (found.discount < 1)
-    return f"the total of {show(found.reward or 'reward')} to the end{discounted}"
+        return f"a decision's {reward}"
+    discounted = f", with each step counting {found.discount:g} times as much as the one before"
+    return f"the total of {reward} over one {found.unit}{discounted * (found.discount < 1)}"
 
 
 def factor(strength: float | None) -> str:
@@ -147,8 +157,9 @@ def _fragility(sensitivity: Sensitivity, what: str) -> str:
         )
     if sensitivity.fragile:
         return (
-            f"The {what} is fragile. An unrecorded reason for acting could erase it by shifting "
-            f"the odds of the action by a factor of {erasing}; {beside}."
+            f"The {what} is fragile. If whoever acted went by something that was not recorded, and "
+            f"that shifted the odds of the action by a factor of {erasing}, it could vanish; "
+            f"{beside}."
         )
     return (
         f"To erase the {what}, an unrecorded reason for acting would have to shift the odds of "

@@ -17,7 +17,7 @@ from abc_control.evaluation.situations import in_words
 from abc_control.evaluation.steps import LEAST_DESCRIBED, LEAST_EPISODES
 from abc_control.method.estimate import Estimate
 
-_MOST_LISTED = 12
+_MOST_LISTED, _MOST_RELIED = 12, 5
 _HEADLINES = {
     "better": "It looks better than the log",
     "worse": "It looks worse than the log",
@@ -63,19 +63,53 @@ def _changes(found: Findings) -> Iterator[Block]:
     elif not found.changes:
         yield f"The controller never departs from {found.baseline} here, and {same} of the steps."
     else:
+        kinds = "; ".join(f"{kind} at {percent(share)}" for kind, share in found.changes.items())
         yield (
             f"The controller departs from {found.baseline} at {_share(found, found.departures)} "
-            f"of the steps. Practice varies, so it {same}."
+            f"of the steps: {kinds}."
         )
-        kinds = [[kind, percent(share)] for kind, share in found.changes.items()]
-        yield Table([f"Departure in {show(found.action)}", "Steps"], kinds)
-    usage = [[name, *map(percent, pair)] for name, pair in found.usage.items()]
-    yield Table([show(found.action), "In the log", "Advised at the same steps"], usage)
+        yield (
+            f"The log did not always follow {found.baseline} either, so the controller {same} of "
+            "the steps. More and less, below, are against what was actually done."
+        )
+    if found.usage:
+        yield _usage(found)
     if found.changes and found.departs_where:
-        rows = [[str(r), percent(r.share), percent(r.rate)] for r in found.departs_where]
-        yield Table(["For whom", "Steps", "Departs at"], rows)
+        yield _for_whom(found)
     elif found.changes and (found.evaluation.control or not found.lottery):
         yield "No simple condition picks out the steps at which it departs."
+
+
+def _usage(found: Findings) -> Table:
+    rows = [
+        [name, _way(*pair, "more often", "less often"), *map(percent, pair)]
+        for name, pair in found.usage.items()
+    ]
+    head = [show(found.action), "Would be taken", "In the log", "Advised"]
+    if found.usual_usage and found.changes:
+        head.append(found.baseline.capitalize())
+        rows = [[*row, percent(found.usual_usage[row[0]])] for row in rows]
+    return Table(head, rows, n_texts=2)
+
+
+def _for_whom(found: Findings) -> Table:
+    rows = []
+    for one in found.departs_where:
+        pair = one.logged, one.advised
+        if found.discrete:
+            gets = f"{show(found.action)} = {one.action} {_way(*pair, 'more often', 'less often')}"
+        else:
+            gets = f"{_way(*pair, 'more', 'less')} {one.action}"
+        figures = (percent(x) if found.discrete else show(x, 3) for x in pair)
+        rows.append([str(one), gets, *figures, percent(one.share), percent(one.rate)])
+    head = ["For whom", "Would get", "In the log", "Advised", "Steps", "Departs at"]
+    return Table(head, rows, n_texts=2)
+
+
+def _way(logged: float, advised: float, more: str, less: str) -> str:
+    if show(logged, 2) == show(advised, 2):
+        return "as often" if "often" in more else "as much"
+    return more if advised > logged else less
 
 
 def _rules(found: Findings) -> Iterator[Block]:
@@ -83,6 +117,12 @@ def _rules(found: Findings) -> Iterator[Block]:
         f"These rules agree with the controller at {_share(found, found.rules_agreement)} of the "
         "steps. They describe it; it does not use them."
     )
+    if relied := list(found.reliance.items())[:_MOST_RELIED]:
+        shares = ", ".join(f"{show(name)} ({percent(share)})" for name, share in relied)
+        yield (
+            f"It relies most on {shares}. Each figure is the share of its decisions that change if "
+            "that column is shuffled."
+        )
     yield Table(
         ["When", show(found.action), "Steps", "Agrees"],
         [
@@ -103,21 +143,24 @@ def _rules(found: Findings) -> Iterator[Block]:
 
 def _value(found: Findings) -> Iterator[Block]:
     evaluation, groups = found.evaluation, list[Finding]()
-    if logged := evaluation.logged_value:
-        gain = found.gain if found.sensitivity else None
-        shown = logged.value if gain or evaluation.n_episodes >= LEAST_DESCRIBED else None
-        groups.append(Finding("All", evaluation.n_episodes, shown, gain, found.departures.value))
+    if found.verdict:
+        gain, logged = (
+            found.gain,
+            evaluation.logged_value.value if evaluation.logged_value else None,
+        )
+        groups.append(Finding("All", evaluation.n_episodes, logged, gain, found.departures.value))
         yield f"A return is {describe_return(found)}." + (
             "" if gain else f" No gain is shown, because {evaluation.doubts['dr']}."
         )
     for column, parts in found.subgroups.items():
         groups += [replace(part, name=f"{column}: {part.name}") for part in parts]
     if groups:
-        yield _table("Who", "The log's return", "Gain", groups)
+        yield _table("Who", "The log's return", f"Gain per {_short(found)}", groups)
     if found.subgroups:
         yield (
             "An episode counts where its first step does, so the column must be known by then. "
-            "Among several subgroups, one may stand out by chance."
+            "Among several subgroups, one may stand out by chance. Groups are joined if a few "
+            "episodes' figures would otherwise follow by subtraction."
         )
     if evaluation.actions and found.sensitivity:
         rows = [[name, written(value)] for name, value in evaluation.actions.items()]
@@ -126,7 +169,7 @@ def _value(found: Findings) -> Iterator[Block]:
         gains = [[name, written(gain)] for name, gain in evaluation._rivals().items()]
         yield Table(["The controller's gain", "Estimate"], gains)
     if found.outcomes:
-        yield _table("Other outcome", "The log's mean", "Change", found.outcomes)
+        yield _table("Other outcome", f"The log's, per {_short(found)}", "Change", found.outcomes)
     if any(fifth.gain for fifth in found.fifths):
         yield (
             "Are its stated advantages true? Its departures are ranked by the advantage that it "
@@ -135,6 +178,10 @@ def _value(found: Findings) -> Iterator[Block]:
         yield _table("Fifth", "Stated", "Held out", found.fifths, marked=True)
     elif found.changes:
         yield "The departures are too few to check the advantages that it states."
+
+
+def _short(found: Findings) -> str:
+    return found.unit.split()[0]
 
 
 def _table(
@@ -258,4 +305,6 @@ def _method(found: Findings) -> Iterator[Block]:
             "The gain is the controller's mean return less the log's, by a cross-fitted doubly "
             "robust estimate. Other outcomes are not discounted."
         )
+    if evaluation.n_episodes < LEAST_DESCRIBED:
+        yield "So few episodes stand behind it that this page describes them. Share it as the log."
     yield from evaluation.notes

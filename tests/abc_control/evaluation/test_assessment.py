@@ -1,7 +1,8 @@
 """A committee's questions, in a clinic whose answers can be worked out by hand."""
 
 import json
-from dataclasses import replace
+from dataclasses import astuple, replace
+from itertools import combinations
 
 import browsing
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import wards
 
 from abc_control import Controller, Dataset, InputError
+from abc_control.evaluation.assessment.disclosure import exposes
 from toy_logs import TABLE, drift
 
 pytestmark = pytest.mark.filterwarnings("ignore::abc_control.InputWarning")
@@ -77,6 +79,11 @@ def test_it_says_what_would_change_and_for_whom(found, log):
     assert found.changes == pytest.approx({"give instead of hold": needs})
     assert found.usage["give"] == pytest.approx(((log.drug == "give").mean(), needs))
     assert sorted(str(found.departs_where[0]).split(" and ")) == ["fever is 1", "pulse is 1"]
+    there = log[(log.fever & log.pulse) == 1]
+    expected = "give", (there.drug == "give").mean(), (there.frail == "no").mean()
+    assert astuple(found.departs_where[0])[-3:] == pytest.approx(expected)
+    assert "drug = give more often" in str(found)
+    assert " per patient (95% interval" in found.reason
 
 
 def test_the_rules_are_the_controller_and_lose_nothing(found):
@@ -140,18 +147,69 @@ def test_a_small_log_shows_no_gain_and_no_bounds(controller):
     assert not any(one.gain for one in (*small.subgroups["site"], *small.outcomes, *small.placebos))
     assert "[" not in browsing.words(small.to_html())
     assert small.more_episodes > 30
+    stored = small.to_dict()
+    assert (stored["gain"], stored["evaluation"]["gains"], stored["evaluation"]["values"]) == (
+        None,
+        {},
+        {},
+    )
+    few = controller.assess(clinic(4, 2), "site", outcomes="bled", n_refits=0)
+    assert (few.evaluation.logged_value, few.usage, few.outcomes[0].logged) == (None, {}, None)
+    assert "Share it as the log" in browsing.words(few.to_html())
 
 
 def test_nothing_singles_out_a_patient(controller):
     log = clinic(100, 2, first_id=7_654_000)
     log.loc[log.patient < 7_654_003, "site"] = "Smallville"
     found = controller.assess(log, "site", n_refits=0)
-    assert vars(found.subgroups["site"][-1]) == {
-        "name": "(others)", "n_episodes": 3, "logged": None, "gain": None, "departures": None,
-    }  # fmt: skip
+    whole, rest = found.subgroups["site"]
+    assert (whole.n_episodes + rest.n_episodes, rest.name.endswith(" or (others)")) == (100, True)
     for text in (found.to_html(), json.dumps(found.to_dict()), str(found)):
         assert "Smallville" not in text
         assert "76540" not in browsing.words(text).replace(",", "")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_sum_of_the_published_means_gives_those_of_under_five_patients(controller, seed):
+    """The means are linear in the returns, so moving each patient's shows who is behind which."""
+    rng, n = np.random.default_rng(seed), 16
+    log, first = clinic(n, seed), rng.random(n) < rng.choice([0.5, 0.9])
+    columns = {"a": first, "b": first ^ (rng.random(n) < 0.12), "c": rng.integers(3, size=n)}
+    log = log.assign(**{name: np.repeat(cells, N_VISITS) for name, cells in columns.items()})
+    paid = 2.0 ** np.arange(n)  # a total then spells out its patients
+    log["relief"] = np.repeat(paid, N_VISITS) * (np.arange(len(log)) % N_VISITS == 0)
+    log["again"] = np.repeat(np.where(rng.random(n) < 0.9, paid, np.nan), N_VISITS)
+    found = controller.assess(log, [*columns], outcomes="again", n_refits=0).to_dict()
+    parts = [*found["outcomes"], *(one for some in found["subgroups"].values() for one in some)]
+    totals = [round(one["logged"] * one["n_episodes"]) for one in parts if one["logged"]]
+    groups = np.array([[total >> j & 1 for j in range(n)] for total in [2**n - 1, *totals]])
+    assert not any(0 < one["n_episodes"] < 5 for one in parts)
+    rests = np.array([np.delete(groups, few, axis=1) for few in combinations(range(n), 4)])
+    assert (np.linalg.matrix_rank(rests) == np.linalg.matrix_rank(groups)).all()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_groups_are_withheld_just_if_some_four_owners_carry_a_sum_of_them(seed):
+    rng = np.random.default_rng(seed)
+    owners = np.sort(rng.integers(12, size=rng.choice([14, 40])))
+    groups = np.column_stack([owners >= 0, rng.random((len(owners), 1 + seed % 3)) < 0.45])
+    rests = [groups * ~np.isin(owners, few)[:, None] for few in combinations(range(12), 4)]
+    lost = np.linalg.matrix_rank(np.array(rests)).min() < np.linalg.matrix_rank(groups)
+    assert exposes(groups, owners) == lost
+
+
+def test_totals_over_blocks_are_not_called_those_of_episodes():
+    controller = Controller.fit(drift(n_episodes=3, length=100), TABLE)
+    found = controller.assess(drift(n_episodes=6, length=100, seed=1), outcomes="x0", n_refits=0)
+    assert found.unit == "block of about 20 steps"
+    assert found.outcomes[0].name == "x0, summed over a block of about 20 steps"
+    assert "over one block of about 20 steps" in " ".join(str(found).split())
+
+
+def test_it_measures_what_the_controller_goes_by(found):
+    """Another's fever changes half of the advice, given a pulse (0.5) and no frailty (0.8)."""
+    expected = {"fever": 0.2, "pulse": 0.2, "frail": 0.25 * 2 * 0.2 * 0.8}
+    assert found.reliance == pytest.approx(expected, abs=0.05)
 
 
 @pytest.mark.parametrize(

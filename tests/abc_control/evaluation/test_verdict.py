@@ -39,7 +39,7 @@ def test_a_credulous_controller_is_not_called_better_where_doses_do_nothing():
 def test_one_long_episode_is_judged_in_blocks(controller):
     result = controller.evaluate(plant(1500, 1))
     assert (result.verdict, result.doubts, result.n_episodes) == ("better", {}, 1)
-    assert "75 blocks of about 20 steps" in " ".join(result.notes)
+    assert "75 blocks. A return is that of one block of about 20 steps" in " ".join(result.notes)
     rng, returns = np.random.default_rng(2), []
     for level in plant(1500, 1).level[::40]:
         returns.append(0.0)
