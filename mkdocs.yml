@@ -17,6 +17,7 @@ nav:
       - formats.md
       - events.md
       - trials.md
+      - harms.md
       - decisions.md
       - report.md
       - edits.md

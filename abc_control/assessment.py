@@ -49,6 +49,10 @@ class Assessment(Findings):
         sensitivity: None without a gain that can be relied on.
         placebos: Outcomes that it cannot change, whose intervals should hold 0.
         stability: None without refits.
+        harms: Those of ``evaluation``.
+        targeting: For separate decisions, by discrete action, its gain against the share treated.
+        courses: By reading, what would have happened over time, beside what did.
+        courses_left_out: Why some or all are not given.
     """
 
     _fingerprint: str

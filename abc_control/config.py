@@ -1,7 +1,7 @@
 """The options of a fit."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from math import inf
 from typing import Any, Literal
 
@@ -99,6 +99,8 @@ class Config:
         miss_rate: With neither, epsilon is set so that this share of held-out steps exceed it.
         seed: Fixes the split, the training and uniform candidates.
         limits: What the controller may not do.
+        harm_limits: By harm, the highest rate that is allowed, such as a share of the steps. A harm
+            that is not listed may be no commoner than in the log.
         fallback: For an unsupported step: "usual-practice", "hold-last" or a fixed action. In
             Python, also a function of the features by name and the last action.
     """
@@ -130,6 +132,7 @@ class Config:
     seed: int = 0
     limits: Limits | None = None
     fallback: Any = USUAL
+    harm_limits: Mapping[str, float] | None = field(default=None, hash=False)
 
     @classmethod
     def paper(cls, **changes: Any) -> "Config":
@@ -149,6 +152,7 @@ class Config:
         fallback = plain(self.fallback) if not callable(self.fallback) else self.fallback
         vars(self)["fallback"] = tuple(fallback) if isinstance(fallback, list) else fallback
         vars(self)["limits"] = limits_of(self.limits)
+        vars(self)["harm_limits"] = _checked_harm_limits(self.harm_limits)
         if self.limits and self.values == "logged":
             raise InputError(
                 'logged returns count on actions that limits forbid. Set values="consistent".'
@@ -171,6 +175,15 @@ class Config:
                 f"discount is {self.discount}, but consistent values need at most 0.9999 to "
                 'settle. Lower it, or set values="logged".'
             )
+
+
+def _checked_harm_limits(given: Any) -> dict[str, float] | None:
+    if not isinstance(given, Mapping | None):
+        raise InputError('harm_limits must give rates by name, as in {"low": 0.02}.')
+    return {
+        name: real(f"the limit on the harm {name!r}", limit, 0, inf, inf)
+        for name, limit in (given or {}).items()
+    } or None
 
 
 def dynamics_options(config: Config) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from abc_control.common.checks import whole
 from abc_control.common.errors import InputError
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from abc_control.evaluation import Evaluation
     from abc_control.evaluation.comparison import Comparison
     from abc_control.evaluation.sweeps import Sweep
+    from abc_control.evaluation.tradeoff import Tradeoff
     from abc_control.monitoring import Monitoring
 
 
@@ -182,6 +183,7 @@ class Controller:
         every_step: bool = False,
         epsilon: float | None = None,
         quantile: float | None = None,
+        capacity: Mapping[Any, float] | None = None,
         client: Client | None = None,
     ) -> pd.DataFrame:
         """Make the decisions of ``decide`` for a whole log, on every core.
@@ -192,15 +194,18 @@ class Controller:
             every_step: Decide at every row, instead of each episode's last.
             epsilon: As for ``decide``.
             quantile: As for ``decide``.
+            capacity: By discrete action, the greatest share of these decisions that may have it.
+                It goes to those who gain most from it, and the others get their next best.
             client: A Dask client, whose workers share the log's parts.
 
         Returns:
             A row for each decision: episode, step, action, value (NaN without rewards), score,
             residual, supported; cases, as (episode, step, weight) of each one's first row; and
             usual_action, advantage, advantage_low, advantage_high and clear. With a fallback of
-            yours, also fell_back. The action is None where the limits leave none.
+            yours, also fell_back; with a capacity, rationed; and for each harm, harm_NAME and
+            usual_harm_NAME. The action is None where the limits leave none.
         """
-        return decide_all(self._model, log, every_step, epsilon, quantile, client)
+        return decide_all(self._model, log, every_step, epsilon, quantile, client, capacity)
 
     def beliefs(self, log: Dataset | Source) -> Floats:
         """Return each row's embedding, with its action if it has one, as (n_rows, belief_dim).
@@ -550,6 +555,17 @@ class Controller:
         )
 
 
+@overload
+def sweep(
+    controller: Controller,
+    log: Dataset | Source | None = None,
+    *,
+    harm: str,
+    harm_limits: Iterable[float] | None = None,
+    seed: int = 0,
+    progress: Progress = None,
+) -> Tradeoff: ...
+@overload
 def sweep(
     controller: Controller,
     log: Dataset | Source | None = None,
@@ -563,8 +579,26 @@ def sweep(
     seed: int = 0,
     progress: Progress = None,
     client: Client | None = None,
-) -> Sweep:
+) -> Sweep: ...
+def sweep(
+    controller: Controller,
+    log: Dataset | Source | None = None,
+    *,
+    env: str | Callable[[], Any] | None = None,
+    epsilons: Iterable[float] | None = None,
+    quantiles: Iterable[float] | None = None,
+    n_candidates: Iterable[int] | None = None,
+    fit_seeds: Iterable[int] | None = None,
+    harm: str | None = None,
+    harm_limits: Iterable[float] | None = None,
+    n_episodes: int = 20,
+    seed: int = 0,
+    progress: Progress = None,
+    client: Client | None = None,
+) -> Sweep | Tradeoff:
     """Try a range of thresholds at decision time, and recommend one. The cases keep their values.
+
+    Or, with ``harm``, fit again at a range of limits on it, and set the return against the harm.
 
     Args:
         controller: A fitted controller.
@@ -576,6 +610,8 @@ def sweep(
         quantiles: Instead, shares of the candidates to support.
         n_candidates: Numbers of continuous candidates, each tried with every threshold.
         fit_seeds: Fit again with each of these seeds, and average over the fits.
+        harm: The name of one of the model's harms. Without a ``log``, the estimates are the fit's.
+        harm_limits: Its limits; by default, from below the log's rate up to no limit in effect.
         n_episodes: Rollouts for each point. Each meets the same episodes.
         seed: Fixes those, and which rows are drawn.
         progress: As for ``Controller.fit``.
@@ -583,6 +619,14 @@ def sweep(
     """
     if not isinstance(controller, Controller):
         raise InputError(f"controller must be a Controller, not {type(controller).__name__}.")
+    if harm is not None or harm_limits is not None:
+        from abc_control.evaluation.tradeoff import run_tradeoff
+
+        others = env, epsilons, quantiles, n_candidates, fit_seeds, client
+        if harm is None or any(given is not None for given in others):
+            raise InputError("a sweep over limits needs a harm, and takes only a log besides.")
+        seed = whole("seed", seed, 0)
+        return run_tradeoff(controller._model, harm, harm_limits, log, seed, progress)
     from abc_control.evaluation.sweeping import Grid, run_sweep
 
     grid = Grid.of(controller._model, epsilons, quantiles, n_candidates, fit_seeds)

@@ -47,6 +47,9 @@ class Decision(Recommendation):
             it, the nearest support), "hold-last", "fixed", "function" or "offered". Otherwise None.
         limited: In words, the limits that changed the choice.
         unlimited_action: With those, what it would have been if they were lifted for this step.
+        harms: By name, what its cases expect of each after it, and after usual practice.
+        averted: The harms whose prices changed the choice.
+        unpriced_action: With those, the candidate that would have won if they had no price.
         broken: The limits that gave way to others, if the user lets them.
     """
 

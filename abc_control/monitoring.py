@@ -22,6 +22,7 @@ class Monitoring(Watched):
         supported: The share of the decisions that are.
         agreement: The share at which the advice is what was done; None if that is not known.
         unjudged: The readings whose response could not be tested, for want of steps in a row.
+        harms: By name, each one's logged rate beside its limit. One that is over counts as drift.
         periods: The same over time, in up to 60 parts.
         model: The model's fingerprint.
         columns: What the source calls an episode, and the time.

@@ -20,6 +20,8 @@ class Limits:
         low: The least action: a number, or numbers by action column.
         high: The greatest, likewise.
         max_change: The most that it may differ from the action before, likewise.
+        max_departure: The most that a continuous action may differ from usual practice, likewise.
+            It does not bind your own fallback.
         min_hold: How many steps an action lasts at least. An episode's first is a switch too.
         forbid: Conditions on the features and the action, such as "temp > 26 and valve > 40".
             One that cannot be told, for an empty cell, forbids.
@@ -30,12 +32,13 @@ class Limits:
     low: float | Mapping[str, float] | None = None
     high: float | Mapping[str, float] | None = None
     max_change: float | Mapping[str, float] | None = None
+    max_departure: float | Mapping[str, float] | None = None
     min_hold: int = 1
     forbid: str | Sequence[str] = ()
     give_way: bool = False
 
     def __post_init__(self) -> None:
-        for name, least in (("low", -inf), ("high", -inf), ("max_change", 0)):
+        for name, least in {"low": -inf, "high": -inf, "max_change": 0, "max_departure": 0}.items():
             given = getattr(self, name)
             if isinstance(given, Mapping):
                 given = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -24,6 +25,7 @@ from abc_control.corpus.readers.cells.table import Table
 from abc_control.corpus.readers.formats.sources import Source
 from abc_control.corpus.readers.roles.episodes import Episodes
 from abc_control.corpus.readers.roles.features import cells_of
+from abc_control.corpus.readers.roles.harms import find_harms, read_harms
 from abc_control.corpus.readers.roles.rewards import names_in
 from abc_control.solvers.arrays import Ints
 
@@ -37,9 +39,28 @@ def in_terms_of(corpus: Dataset, log: Dataset | Source, *, rewards: bool) -> Dat
     empty = keep_episodes(corpus, np.zeros(corpus.n_episodes, bool))
     if not rewards:
         plain = replace(corpus.schema, components=())
-        empty = replace(empty, schema=plain, rewards=None, components=None, unpaid=None)
+        empty = replace(empty, schema=plain, rewards=None, components=None, unpaid=None, harms=None)
         log = replace(log, rewards=None, unpaid=None, weights=None)
+    elif corpus.harms is not None and log.harms is None:
+        log = with_harms(log, corpus.schema.harms)
     return replace(join(empty, log), episode_ids=log.episode_ids)
+
+
+def with_harms(log: Dataset, harms: tuple[tuple[str, str], ...]) -> Dataset:
+    """With harms that follow from the columns which it holds."""
+    table = table_of(log, [text for _, text in harms], None)
+    acted = ~np.isnan(log.actions[:, 0])
+    found = read_harms(find_harms(table, dict(harms)), acted, episodes_of(log))
+    return replace(log, schema=replace(log.schema, harms=harms), harms=found)
+
+
+def with_known_harms(log: Dataset, harms: tuple[tuple[str, str], ...]) -> Dataset:
+    """Likewise, where one that needs another column is never known."""
+    found = np.full((len(log), len(harms)), np.nan)
+    for column, harm in zip(found.T, harms, strict=True):
+        with suppress(InputError), held_warnings():
+            column[:] = np.ravel(with_harms(log, (harm,)).harms)  # type: ignore[arg-type]
+    return replace(log, schema=replace(log.schema, harms=harms), harms=found)
 
 
 def episodes_of(data: Dataset) -> Episodes:

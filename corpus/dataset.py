@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from abc_control.common.checks import whole
@@ -65,6 +66,7 @@ class Dataset(Log):
         duration: str | None = None,
         event: str | None = None,
         horizon: float | None = None,
+        harms: Mapping[str, str] | None = None,
     ) -> Dataset:
         """Read a log with one row per decision.
 
@@ -112,6 +114,8 @@ class Dataset(Log):
             event: The flag that is set if the event ended that time, and not if it was censored.
             horizon: The outcome is the time without the event, up to this. By default it is the
                 time by which three quarters would have been censored.
+            harms: Outcomes that must not get commoner, as columns or expressions by name, such as
+                ``{"low": "next(cgm) < 70"}``.
 
         Raises:
             InputError: The table cannot be read in one way only; the message says where and why.
@@ -122,8 +126,17 @@ class Dataset(Log):
         columns = replace(
             columns, probability=probability, control=control, cluster=cluster, weight=weight
         )
-        columns = replace(columns, duration=duration, event=event, horizon=horizon)
+        columns = replace(columns, duration=duration, event=event, horizon=horizon, harms=harms)
         return cls._of(read_training(source, columns, action_type))
+
+    @classmethod
+    def _of_episodes(cls, schema: Schema, episodes: Sequence[Sequence[ArrayLike]]) -> Dataset:
+        """From each one's stored observations and actions, with no rewards and no source."""
+        observations, actions = map(np.concatenate, zip(*episodes, strict=True))
+        starts, n = np.cumsum([0, *(np.shape(seen)[0] for seen, _ in episodes)]), len(episodes)
+        ends = np.full(n, schema.independent), tuple(range(n)), None, ("",) * n
+        lacking, lines = replace(schema, components=()), np.zeros(starts[-1], int)
+        return cls(lacking, observations, actions, None, starts, *ends, lines, None)
 
     @classmethod
     def from_arrays(

@@ -16,16 +16,10 @@ from abc_control.corpus.readers.cells.names import name_key
 from abc_control.corpus.schema import Feature, Schema
 from abc_control.solvers.arrays import Bools, Floats, Ints, spans
 
-_PER_ROW: tuple[str, ...] = (
-    "observations",
-    "actions",
-    "rewards",
-    "lines",
-    "times",
-    "components",
-    "unpaid",
+_PER_ROW = (
+    *("observations", "actions", "rewards", "lines", "times", "components", "unpaid"),
+    *("probabilities", "clusters", "weights", "harms"),
 )
-_PER_ROW += "probabilities", "clusters", "weights"
 
 
 def keep_episodes(data: Dataset, kept: Bools) -> Dataset:
@@ -153,7 +147,18 @@ def join(data: Dataset, more: Dataset) -> Dataset:
         probabilities=both("probabilities", 1.0) if all(known) else None,
         clusters=_joined_clusters(data, more),
         weights=both("weights", 1.0),
+        harms=None if data.harms is None else np.vstack([data.harms, _harms(data.schema, more)]),
     )
+
+
+def _harms(schema: Schema, more: Dataset) -> Floats:
+    """Those of another log, in this schema's order."""
+    theirs = [text for _, text in more.schema.harms]
+    if more.harms is None or not {text for _, text in schema.harms} <= set(theirs):
+        raise InputError(
+            f"the new log lacks the model's harms. Read it with harms={dict(schema.harms)}."
+        )
+    return more.harms[:, [theirs.index(text) for _, text in schema.harms]]
 
 
 def _joined_clusters(data: Dataset, more: Dataset) -> Ints | None:

@@ -31,7 +31,7 @@ class Constraints:
     """Limits, checked against a log's columns.
 
     Attributes:
-        low, high, max_change: (n_columns,) infinite where there is none.
+        low, high, max_change, max_departure: (n_columns,) infinite where there is none.
         look_back: How many steps it reads, with the present.
         counts_changes: Whether it limits how fast or how often the action changes.
     """
@@ -45,6 +45,9 @@ class Constraints:
             self._by_column(name, none)
             for name, none in (("low", -np.inf), ("high", np.inf), ("max_change", np.inf))
         )
+        if limits.max_departure is not None and self.space.discrete:
+            raise InputError("max_departure needs continuous actions. For labels, use forbid.")
+        self.max_departure = self._by_column("max_departure", np.inf)
         self.counts_changes = limits.min_hold > 1 or bool(np.isfinite(self.max_change).any())
         if (self.low > self.high).any():
             raise InputError("a low limit is above its high one, which leaves no action.")
@@ -55,7 +58,24 @@ class Constraints:
     def describe(self, log: Log) -> list[str]:
         """Each limit in words."""
         first = np.zeros(1, np.int64)
-        return [words for words, _ in self.at(log, first).broken(first, log.actions[:1])]
+        found = [words for words, _ in self.at(log, first).broken(first, log.actions[:1])]
+        return found + self.departures_beyond(np.full(self.space.width, np.inf))
+
+    def near(self, actions: Floats, usual: Floats) -> Floats:
+        """Each action, moved to within ``max_departure`` of the usual one beside it."""
+        if self.limits.max_departure is None:
+            return actions
+        return actions.clip(usual - self.max_departure, usual + self.max_departure)
+
+    def departures_beyond(self, departure: Floats) -> list[str]:
+        """In words, the limits that a (width,) departure from usual practice passes."""
+        return [
+            f"{show(name)} within {show_action(most)} of usual practice"
+            for name, size, most in zip(
+                self.space.columns, departure, self.max_departure, strict=False
+            )
+            if abs(size) > most * (1 + 1e-9)
+        ]
 
     def at(self, log: Log, rows: Ints, paced: bool = False) -> Feasible:
         """At these rows of a log. To judge a controller by another's log, they are ``paced``."""

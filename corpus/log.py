@@ -63,6 +63,8 @@ class Log:
         probabilities: (n_rows,) the known chance of each logged action; None if not given.
         clusters: (n_rows,) equal for rows that share their luck; None if only episodes do.
         weights: (n_rows,) how many each row stands for, by sampling and by drop-out; or None.
+        harms: (n_rows, n_harms) what each row's action led to, of ``schema.harms``; NaN where that
+            is not known. None if they were not named, or not read.
     """
 
     schema: Schema
@@ -81,6 +83,7 @@ class Log:
     probabilities: Floats | None = None
     clusters: Ints | None = None
     weights: Floats | None = None
+    harms: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.observations)

@@ -52,6 +52,7 @@ class Schema:
         missing, empty, lagged, max_gap: As for ``Dataset.read``; the last two as the log showed.
         recipe: As JSON, how raw events became the log, and so how later ones do.
         action_space: As JSON, that of the environment that the log came from.
+        harms: The name and the expression of each.
         probability, control, cluster, weight, duration, event, horizon: As for ``Dataset.read``.
     """
 
@@ -81,6 +82,7 @@ class Schema:
     duration: str | None = None
     event: str | None = None
     horizon: float | None = None
+    harms: tuple[tuple[str, str], ...] = ()
 
     @property
     def control_code(self) -> int | None:
@@ -101,6 +103,7 @@ class Schema:
         return {name: getattr(self, name) for name in (*names, *DESIGN, "control", "horizon")} | {
             "outcome": None if self.duration else self.outcome,
             "time": [self.date, self.time] if self.date else self.time,
+            "harms": dict(self.harms) or None,
             "missing": self.missing,
             "empty": dict(self.empty),
             "lagged": self.lagged,
@@ -113,7 +116,11 @@ class Schema:
         }
 
     def to_json(self) -> dict[str, Any]:
-        return {k: v for k, v in asdict(self).items() if v or k not in ("recipe", "action_space")}
+        return {
+            k: v
+            for k, v in asdict(self).items()
+            if v or k not in ("recipe", "action_space", "harms")
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Schema:

@@ -114,6 +114,14 @@ def test_the_page_on_trials_leads_from_a_file_to_its_assessment(cli, scratch):
     assert "over the control" in read(Path("trial.html"))
 
 
+def test_the_page_on_harms_leads_from_a_trial_to_its_trade_off(cli, scratch):
+    run_examples("docs/harms.md", cli)
+    page = read(Path("pain.html"))
+    assert "limits on harms" in page
+    assert "Targeting aspirin" in page
+    assert Path("cost.png").stat().st_size > 10_000
+
+
 def test_the_forecast_command_runs(cli, demo):
     os.chdir(demo)
     run_examples("docs/forecasts.md", cli, "sh")

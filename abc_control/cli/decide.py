@@ -18,12 +18,18 @@ def register(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--at", metavar="TIME", help="for raw events: use what was known then (default: all)"
     )
+    parser.add_argument(
+        "--capacity",
+        action="append",
+        metavar="ACTION=SHARE",
+        help="at most this share of these decisions may have it; may be repeated",
+    )
     options.add_cluster(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from abc_control.corpus.events.reading import later_steps
-    from abc_control.method.decide_all import over_parts
+    from abc_control.method.decide_all import over_parts, rationed
     from abc_control.storage.model_file import load_model
 
     if arguments.record is not None and (arguments.scheduler, arguments.workers) != (None, None):
@@ -34,8 +40,13 @@ def run(arguments: argparse.Namespace) -> None:
     log = arguments.log
     if arguments.at is not None:
         log = later_steps(log, model.search.data.schema, arguments.at)
-    lines = partial(_lines, options.decision(arguments), arguments.json, arguments.record)
+    capacity = options.rates("--capacity", arguments.capacity, "mail=0.2")
     with options.cluster(arguments) as client:
+        denied, limits = None, (arguments.epsilon, arguments.quantile)
+        if capacity:
+            denied = rationed(model, log, capacity, False, limits, client, arguments.forbid)
+        settings = options.decision(arguments)
+        lines = partial(_lines, settings, denied, arguments.json, arguments.record)
         work = lines if client is None else partial(_listed, lines)
         for part in over_parts(model, log, work, client):
             for line in part:
@@ -43,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _lines(
-    settings: dict[str, Any], as_json: bool, record: str | None, model: Any, log: Any
+    settings: dict[str, Any], denied: Any, as_json: bool, record: str | None, model: Any, log: Any
 ) -> Iterator[str]:
     from abc_control.decision import Decision
     from abc_control.explain.overview import describe_decision
@@ -53,16 +64,20 @@ def _lines(
         if log.continued[position]:
             continue
         step = int(log.starts[position + 1] - log.starts[position]) - 1
-        decision = Decision._of(decide_in(model, log, position, step, **settings))
+        full = [log.schema.action.labels[code] for code in (denied or {}).get((episode, step), ())]
+        asked = settings | {"forbidden": [*(settings["forbidden"] or ()), *full] or None}
+        decision = Decision._of(decide_in(model, log, position, step, **asked))
         if record is not None:
             decision.record(record)  # first, so that no advice goes out unrecorded
         when = {}
         if log.schema.recipe and log.times is not None:  # the user has not seen these steps
             when["time"] = str(log.times[log.starts[position + 1] - 1])
         if as_json:
-            yield json.dumps({"episode": episode, "step": step, **when, **decision.to_dict()})
+            scarce = {} if denied is None else {"rationed": bool(full)}
+            place = {"episode": episode, "step": step, **when}
+            yield json.dumps(place | decision.to_dict() | scarce)
         else:
-            yield " for ".join([describe_decision(decision, episode, step), *when.values()])
+            yield " for ".join([describe_decision(decision, episode, step, full), *when.values()])
 
 
 def _listed(lines: Any, *arguments: Any) -> Any:

@@ -38,7 +38,7 @@ def register(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--reward", **each, metavar="C[=WEIGHT]", help="a new reward, as for fit")
     group.add_argument("--outcome", metavar="C", help="a new outcome, as for fit")
     for name, form in method_options.OPERATING.items():
-        group.add_argument(f"--{name}", **form, help=f"in place of the model's {name}, as for fit")
+        group.add_argument(method_options.flag_of(name), **form, help="a new one, as for fit")
     group.add_argument("--no-refit", action="store_true", help="keep the encoder after dropping")
     group.add_argument("--log", help="the model's own log, for columns that the model lacks")
     group = parser.add_argument_group("changed decisions")
@@ -74,6 +74,8 @@ def run(arguments: argparse.Namespace) -> None:
     loaded = Controller.load(arguments.model)
     model = loaded._model
     data, rewarded = model.search.data, None
+    if "harm_limits" in operating:  # those that are not named stay
+        operating["harm_limits"] = dict(loaded.config.harm_limits or {}) | operating["harm_limits"]
     if revalues:
         reward = options._reward(arguments.reward)
         rewarded = with_rewards(data, reward, arguments.outcome, arguments.log)
@@ -84,7 +86,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     new = edited(
         configured(model, **operating) if operating else model,
-        retrain="limits" in operating,
+        retrain=bool(operating.keys() - {"fallback"}),
         rewarded=rewarded,
         weights=weights | steps,
         more=more,

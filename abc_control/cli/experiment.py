@@ -6,19 +6,8 @@ from pathlib import Path
 from abc_control.cli import options
 
 _STUDIES = (
-    *(
-        "outside",
-        "trials",
-        "noisy",
-        "exact",
-        "pendulum",
-        "maze",
-        "ward",
-        "harder",
-        "epsilon",
-        "hull",
-    ),
-    *("ablation", "sweeps", "zone", "streaming", "congestion", "reasons"),
+    *("outside", "trials", "noisy", "harms", "exact", "pendulum", "maze", "ward", "harder"),
+    *("epsilon", "hull", "ablation", "sweeps", "zone", "streaming", "congestion", "reasons"),
 )
 
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import fields
 from typing import Any
 
-from abc_control.cli.options import names
+from abc_control.cli.options import names, rates
 from abc_control.common.checks import whole
 from abc_control.common.errors import InputError
 from abc_control.common.messages import listed, quoted
@@ -14,7 +14,11 @@ from abc_control.config import CHOICES, RANGES, Config
 
 _NAMES = [field.name for field in fields(Config)]
 _THRESHOLDS = "epsilon", "quantile", "miss_rate"
-OPERATING: dict[str, Any] = {"limits": {"metavar": "TOML"}, "fallback": {"metavar": "A"}}
+OPERATING: dict[str, Any] = {
+    "limits": {"metavar": "TOML"},
+    "fallback": {"metavar": "A"},
+    "harm_limits": {"metavar": "NAME=X", "action": "append", "dest": "harm_limits"},
+}
 
 
 def register(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +44,11 @@ def register(parser: argparse.ArgumentParser) -> None:
         meaning = meanings.get(name, "").replace("``", "").replace("%", "%%")
         meaning += "" if default is None else f" (default: {default})"
         within = threshold if name in _THRESHOLDS else group
-        within.add_argument(f"--{name.replace('_', '-')}", help=meaning, **form)
+        within.add_argument(flag_of(name), help=meaning, **form)
+
+
+def flag_of(name: str) -> str:
+    return "--harm-limit" if name == "harm_limits" else f"--{name.replace('_', '-')}"
 
 
 def config(arguments: argparse.Namespace) -> Config:
@@ -54,7 +62,7 @@ def config(arguments: argparse.Namespace) -> Config:
 
 
 def operating(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The limits and the fallback, as far as they are given."""
+    """The limits on actions and on harms, and the fallback, as far as they are given."""
     given: dict[str, Any] = {}
     if arguments.limits is not None:
         stored = _toml(arguments.limits)
@@ -62,6 +70,8 @@ def operating(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.fallback is not None:
         parts = names(arguments.fallback)
         given["fallback"] = parts[0] if len(parts) == 1 else parts
+    if arguments.harm_limits is not None:
+        given["harm_limits"] = rates("--harm-limit", arguments.harm_limits, "low=0.02")
     return given
 
 

@@ -24,6 +24,7 @@ _DESIGN = {
     "event": "set if the event ended that time, and not if it was censored",
 }
 _WEIGHTED = re.compile(r"(.*[^=<>!\s])\s*=\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*", re.I)
+_NAMED = re.compile(r"([^=<>!]+)=(?!=)(.+)", re.S)
 
 
 def names(text: str) -> list[str]:
@@ -50,6 +51,12 @@ def add_columns(parser: argparse.ArgumentParser) -> None:
         action="append",
         metavar="C[=WEIGHT]",
         help="a column or expression; repeat for a weighted sum; without it, the log is imitated",
+    )
+    group.add_argument(
+        "--harm",
+        action="append",
+        metavar="NAME=EXPRESSION",
+        help='an outcome that must not get commoner, as in low="next(cgm) < 70"; may be repeated',
     )
     for role, meaning in _ROLES.items():
         group.add_argument(f"--{role}", metavar="C", help=meaning)
@@ -102,6 +109,7 @@ def columns(arguments: argparse.Namespace) -> dict[str, Any]:
     options |= {key: getattr(arguments, key) for key in ("missing", "lagged", "max_gap")}
     options |= {key: getattr(arguments, key) for key in (*_DESIGN, "control", "horizon")}
     options["empty"] = dict(map(_meaning, arguments.empty)) if arguments.empty else None
+    options["harms"] = by_name("--harm", arguments.harm, 'low="next(cgm) < 70"') or None
     if options["time"] and len(parts := names(options["time"])) == 2:
         options["time"] = parts
     options["reward"] = _reward(arguments.reward or [])
@@ -117,7 +125,7 @@ def written(options: dict[str, Any]) -> list[str]:
     for key, value in (first | options).items():
         if isinstance(value, dict):
             texts = [
-                f"{name}={part if key == 'empty' else format(part, '.15g')}"
+                f"{name}={part if isinstance(part, str) else format(part, '.15g')}"
                 for name, part in value.items()
             ]
         elif value == [] and key in ("missing", "lagged"):
@@ -128,13 +136,39 @@ def written(options: dict[str, Any]) -> list[str]:
             texts = [line.getvalue().rstrip()]
         else:
             texts = [str(value)] if value else []
-        flag = f"--{key.replace('_', '-')}"
+        flag = "--harm" if key == "harms" else f"--{key.replace('_', '-')}"
         if isinstance(value, bool):
             words.append(flag if value else f"--no-{key}")
             continue
         for text in texts:
             words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
     return words
+
+
+def by_name(flag: str, given: list[str] | None, example: str) -> dict[str, str]:
+    """The NAME=VALUE pairs of a repeated flag. A bare column stands for itself."""
+    found: dict[str, str] = {}
+    for text in given or ():
+        match = _NAMED.fullmatch(text)
+        if not match and re.search("[=<>]", text):
+            raise InputError(f"{flag} {text!r} needs a name and a value, as in {example}.")
+        name, value = (part.strip() for part in (match.groups() if match else (text, text)))
+        if name in found:
+            raise InputError(f"{flag} gives {name!r} twice.")
+        found[name] = value
+    return found
+
+
+def rates(flag: str, given: list[str] | None, example: str) -> dict[str, float]:
+    """Likewise, with numbers or percentages."""
+    return {name: rate(flag, text, example) for name, text in by_name(flag, given, example).items()}
+
+
+def rate(flag: str, text: str, example: str) -> float:
+    try:
+        return float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+    except ValueError:
+        raise InputError(f"{flag} needs a number, as in {example}, and not {text!r}.") from None
 
 
 def _meaning(text: str) -> tuple[str, str]:

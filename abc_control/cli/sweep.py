@@ -1,4 +1,4 @@
-"""Study how conservative to be: support, agreement and return at each threshold."""
+"""Study how conservative to be: support, agreement and return at each threshold or limit."""
 
 import argparse
 import json
@@ -35,6 +35,8 @@ def register(parser: argparse.ArgumentParser) -> None:
         "--n-candidates", type=integers, metavar="N,N", help="of continuous actions"
     )
     parser.add_argument("--fit-seeds", type=integers, metavar="N,N", help="fit again with each")
+    parser.add_argument("--harm", metavar="NAME", help="instead, fit at a range of limits on it")
+    parser.add_argument("--harm-limits", type=_rates, metavar="X,X", help="those limits")
     parser.add_argument("--episodes", type=int, default=20, metavar="N", help="rollouts for each")
     parser.add_argument(
         "--seed", type=int, default=0, metavar="N", help="of the rollouts and the rows"
@@ -44,6 +46,10 @@ def register(parser: argparse.ArgumentParser) -> None:
 
 def numbers(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
+
+
+def _rates(text: str) -> list[float]:
+    return [options.rate("--harm-limits", part, "0.01,0.02") for part in text.split(",")]
 
 
 def integers(text: str) -> list[int]:
@@ -62,7 +68,7 @@ def run(arguments: argparse.Namespace) -> None:
             raise InputError(f"{path} exists, or lies under a file. Choose another name.")
     controller = Controller.load(arguments.model)
     asked = "env", "epsilons", "quantiles", "n_candidates", "fit_seeds", "seed"
-    given = {name: getattr(arguments, name) for name in asked}
+    given = {name: getattr(arguments, name) for name in (*asked, "harm", "harm_limits")}
     with options.cluster(arguments) as client:
         result = sweep(
             controller, arguments.log, **given, n_episodes=arguments.episodes, client=client

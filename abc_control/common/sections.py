@@ -35,13 +35,15 @@ class Band(NamedTuple):
 
 
 class Lines(NamedTuple):
-    """A figure: one or two series, None where unknown, with some stretches shaded."""
+    """A figure: up to three series, None where unknown, with any bands and shaded stretches."""
 
     title: str
     x_label: str
     x: Sequence[float]
     series: Mapping[str, Sequence[float | None]]
-    shaded: Sequence[tuple[float, float]]
+    shaded: Sequence[tuple[float, float]] = ()
+    bands: Mapping[str, Sequence[tuple[float, float]]] = {}
+    from_zero: bool = True
 
 
 Block = str | Table | Band | Lines

@@ -14,6 +14,7 @@ from abc_control.common.errors import InputError
 from abc_control.common.progress import Progress, recorded_losses
 from abc_control.config import Config
 from abc_control.corpus.cases import Cases
+from abc_control.corpus.columns import with_harms
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import join, keep_episodes, pruned, relabelled
 from abc_control.editing.erasure import scrubbed
@@ -83,6 +84,8 @@ def edited(
     data = without_steps(old.data if rewarded is None else rewarded, factors == 0)
     data = keep_episodes(data, counts > 0)
     for part in more:
+        if old.data.harms is not None and part.harms is None:
+            part = with_harms(part, data.schema.harms)
         data = join(data, part)
     if not data.acted.any():
         raise InputError("that would leave no cases. Keep at least one episode with an action.")
@@ -92,7 +95,7 @@ def edited(
         return refitted(relabelled(data, pruned(data)), old.config, counts, factors, progress)
     retrain, tried = retrain or rewarded is not None, model.contest and model.contest.entries
     outdated = (tried and (retrain or more)) or _has_new_gaps(old.encoder, data, int(stays.sum()))
-    if outdated and not stands_in:
+    if outdated and (model.calibration.harms or not stands_in):
         return refitted(data, old.config, counts, factors, progress)
     with recorded_losses(progress) as losses:
         new = _revalued(
@@ -105,9 +108,18 @@ def refitted(
     data: Dataset, config: Config, counts: Floats, factors: Floats, progress: Progress
 ) -> Model:
     """Fit afresh, and then give the episodes and the steps these weights."""
-    fresh = fit_model(data, config, progress)
+    return _weighted(fit_model(data, config, progress), counts, factors, progress)
+
+
+def weighted_as(fresh: Model, other: Model) -> Model:
+    """With the weights of another model of the same rows."""
+    return _weighted(fresh, *weights_of(other, {}), False)
+
+
+def _weighted(fresh: Model, counts: Floats, factors: Floats, progress: Progress) -> Model:
     if (counts == 1).all() and (factors == 1).all():
         return fresh
+    data = fresh.search.data
     new = _revalued(fresh, data, np.ones(len(data), bool), counts, factors, False, False, progress)
     return replace(new, losses=fresh.losses)
 

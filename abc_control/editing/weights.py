@@ -71,6 +71,7 @@ def without_steps(data: Dataset, dropped: Bools) -> Dataset:
     return replace(
         data,
         unpaid=unpaid,
+        harms=None if data.harms is None else np.where(dropped[:, None], np.nan, data.harms),
         rewards=None if data.rewards is None else filled(data.rewards),
         components=None if parts is None else np.column_stack([filled(one) for one in parts.T]),
         terminal=data.terminal & ~(dropped[data.last] & (np.diff(data.starts) > 1)),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from abc_control.common.text import show_action
-from abc_control.evaluation.doubly_robust import Gain, doubly_robust
+from abc_control.estimation.doubly_robust import Gain, doubly_robust
 from abc_control.evaluation.judged import Judged
 from abc_control.evaluation.results import Evaluation
 from abc_control.evaluation.verdict import doubt_on_overlap
@@ -62,12 +62,13 @@ def arms_of(judged: Judged, gain: Gain) -> Arms:
     return Arms(named, name(control), name(best), over(control), over(best))
 
 
-def beside_the_best(arms: Arms | Evaluation) -> str:
+def beside_the_best(arms: Arms | Evaluation, harms: bool) -> str:
     """Beating a mixture of actions is no finding, where one of them alone does as well."""
     gain = arms.over_best
     if gain is None or gain.low is None or gain.high is None:
         return ""
     everyone = f"giving everyone the best single action ({arms.best_action})"
+    everyone += ", if the harms are left aside" * harms
     if gain.low == gain.high == 0:
         return f" It comes to {everyone}."
     if gain.low > 0:

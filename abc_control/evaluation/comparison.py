@@ -17,9 +17,9 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import relabelled
 from abc_control.corpus.log import EpisodeId
 from abc_control.corpus.readers.formats.sources import Source
+from abc_control.estimation.steps import Steps
 from abc_control.evaluation.results import Verdict
 from abc_control.evaluation.situations import Situations
-from abc_control.evaluation.steps import Steps
 from abc_control.evaluation.trees import MOST_ROWS, Region, measured, regions_of
 from abc_control.method.batch import batches_in
 from abc_control.method.estimate import Estimate

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from abc_control.common.messages import listed
 from abc_control.corpus.dataset import Dataset
-from abc_control.evaluation.basis import Maps
+from abc_control.estimation.basis import Maps
 from abc_control.evaluation.next_step import NextStep
 from abc_control.method.embedding import beliefs_at
 from abc_control.method.model import Model

@@ -19,9 +19,9 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import keep_episodes
 from abc_control.corpus.readers.formats.sources import Source
 from abc_control.encoder.model import Encoder
+from abc_control.estimation.steps import Steps
 from abc_control.evaluation.held_out import held_out_steps, steps_at
 from abc_control.evaluation.logged import logged_probabilities
-from abc_control.evaluation.steps import Steps
 from abc_control.method.batch import Advice, advise_in
 from abc_control.method.choosing import threshold
 from abc_control.method.model import Model

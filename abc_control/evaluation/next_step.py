@@ -7,7 +7,7 @@ import numpy as np
 
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.scaler import Scaler
-from abc_control.evaluation.basis import Maps
+from abc_control.estimation.basis import Maps
 from abc_control.solvers.arrays import Floats, Ints
 
 LAGS = 8

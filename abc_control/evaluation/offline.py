@@ -10,14 +10,15 @@ import numpy as np
 
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.readers.formats.sources import Source
+from abc_control.estimation.bootstrap import Statistic, estimates, ratio
+from abc_control.estimation.doubly_robust import Gain, doubly_robust
+from abc_control.estimation.steps import Steps
 from abc_control.evaluation.arms import arms_of, beside_the_best
-from abc_control.evaluation.bootstrap import Statistic, estimates, ratio
-from abc_control.evaluation.doubly_robust import Gain, doubly_robust
 from abc_control.evaluation.drift import doubt_on_drift
+from abc_control.evaluation.harms import harm_rates, with_harms
 from abc_control.evaluation.judged import Judged, Terms, to_judge
-from abc_control.evaluation.modelled import modelled_gain
+from abc_control.evaluation.modelled import Modelled, modelled_runs
 from abc_control.evaluation.results import Evaluation
-from abc_control.evaluation.steps import Steps
 from abc_control.evaluation.verdict import doubt_on_dropout, doubt_on_overlap, verdict
 from abc_control.method.estimate import Estimate
 from abc_control.method.model import Model
@@ -29,10 +30,12 @@ def evaluate_log(model: Model, source: Dataset | Source | None, terms: Terms) ->
     judged, gain = to_judge(model, source, terms)[1](), None
     if model.objective.rewarded:
         [gain] = doubly_robust(judged.encoder, judged.steps, model.search.config.discount)
-    return evaluation_of(judged, gain, terms)
+    return evaluation_of(judged, gain, modelled_runs(judged, terms), terms)
 
 
-def evaluation_of(judged: Judged, gain: Gain | None, terms: Terms) -> Evaluation:
+def evaluation_of(
+    judged: Judged, gain: Gain | None, runs: Modelled | str, terms: Terms
+) -> Evaluation:
     steps, notes, seed, supported = judged.steps, judged.notes, terms.seed, judged.advice.supported
     log, rows, acted, corpus = steps.log, steps.rows, steps.acted, judged.model.search.data
     agree = partial(corpus.schema.action.agree, corpus.actions)
@@ -49,7 +52,7 @@ def evaluation_of(judged: Judged, gain: Gain | None, terms: Terms) -> Evaluation
     if rule := corpus.schema.action.describe_agreement(corpus.actions):
         notes = [*notes, f"Actions agree if they are {rule}."]
     result = Evaluation(steps.n_episodes, int(acted.sum()), **found, notes=tuple(notes))
-    return result if gain is None else _with_values(result, judged, gain, terms)
+    return result if gain is None else _with_values(result, judged, gain, runs, terms)
 
 
 def shares(steps: Steps, seed: int, **asked: tuple[Bools, Bools]) -> dict[str, Estimate]:
@@ -67,13 +70,13 @@ def _mean(steps: Steps, totals: Floats, sizes: Floats) -> Statistic:
     return ratio(*(part.astype(float) for part in sums))
 
 
-def _with_values(result: Evaluation, judged: Judged, gain: Gain, terms: Terms) -> Evaluation:
+def _with_values(
+    result: Evaluation, judged: Judged, gain: Gain, runs: Modelled | str, terms: Terms
+) -> Evaluation:
     """Add the estimates of value, and the verdict."""
-    model, steps, modelled = judged.model, judged.steps, None
+    model, steps = judged.model, judged.steps
     log, rows, probabilities = steps.log, steps.rows, steps.probabilities
-    if terms.cross_fit is None:
-        limits = terms.epsilon, terms.quantile
-        modelled = modelled_gain(model, steps, limits, terms.seed, terms.progress)
+    modelled = runs.gain() if isinstance(runs, Modelled) else None
     returns = steps.returns(model.search.config.discount)
     logged = estimates(
         {"log": _mean(steps, returns, np.ones(len(returns)))},
@@ -93,6 +96,9 @@ def _with_values(result: Evaluation, judged: Judged, gain: Gain, terms: Terms) -
     arms = arms._replace(actions={k: _within(v, possible) for k, v in arms.actions.items()})
     horizon = steps.times.max() + 1
     word, reason = verdict(gains["dr"], gains.get("model"), thin, drift, horizon, steps.unit_name)
+    harms = harm_rates(judged, runs)
+    reason += beside_the_best(arms, bool(harms)) * (word == "better")
+    word, reason = with_harms(word, reason, harms)
 
     notes = list(result.notes)
     if probabilities is None or steps.times.any():
@@ -114,7 +120,8 @@ def _with_values(result: Evaluation, judged: Judged, gain: Gain, terms: Terms) -
         doubts=dict.fromkeys(("dr", "fqe"), doubt) if doubt else {},
         probabilities="estimated" if probabilities is None else "logged",
         verdict=word,
-        reason=reason + beside_the_best(arms) * (word == "better"),
+        reason=reason,
+        harms=harms,
         **arms._asdict(),
         notes=tuple(notes),
     )

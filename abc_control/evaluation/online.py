@@ -10,12 +10,22 @@ from abc_control.common.checks import whole
 from abc_control.common.errors import InputError
 from abc_control.common.messages import each_warning_once
 from abc_control.common.progress import Progress, progress_bar
-from abc_control.evaluation.bootstrap import estimates, mean, ratio
-from abc_control.evaluation.results import Evaluation
+from abc_control.corpus.columns import with_known_harms
+from abc_control.corpus.dataset import Dataset
+from abc_control.estimation.bootstrap import estimates, mean, ratio
+from abc_control.evaluation.harms import standing_of
+from abc_control.evaluation.results import Evaluation, HarmRate
 from abc_control.method.batch import batch_of
 from abc_control.method.choosing import threshold
+from abc_control.method.harms import amounts_of, exposures_of
 from abc_control.method.model import Model
-from abc_control.method.rollouts import Histories, environment_maker, fresh_seeds, roll_out
+from abc_control.method.rollouts import (
+    Histories,
+    Rollouts,
+    environment_maker,
+    fresh_seeds,
+    roll_out,
+)
 from abc_control.solvers.arrays import Floats
 
 MOST_EPISODES = 1_000_000
@@ -38,6 +48,7 @@ def evaluate_env(
     threshold(model, epsilon, quantile)
     search, make = model.search, environment_maker(env)
     supported, lengths, totals, discounted = np.zeros((4, n_episodes))
+    harms: list[Floats] = []
     first, every_seed = 0, fresh_seeds(seed, n_episodes)
 
     def actor(histories: Histories) -> Floats:
@@ -58,6 +69,8 @@ def evaluate_env(
             runs = roll_out(envs[: len(seeds)], search.data.schema, actor, seeds, history=history)
             lengths[at] = [len(rewards) for rewards in runs.rewards]
             totals[at], discounted[at] = runs.returns(), runs.returns(search.config.discount)
+            if model.calibration.harms:
+                harms.append(_harms_in(runs, search.data))
             bar.update(len(seeds))
     statistics = {
         "share": ratio(supported, lengths),
@@ -72,4 +85,26 @@ def evaluate_env(
         values={"rollouts": found["value"]},
         effective_sample_sizes={"rollouts": float(n_episodes)},
         total_reward=found["sum"],
+        harms=_rates(model, np.hstack(harms), seed) if harms else {},
     )
+
+
+def _harms_in(runs: Rollouts, corpus: Dataset) -> Floats:
+    """(2, n_episodes, n_harms) their totals, and the steps at which they are known."""
+    actions = [np.vstack([taken, np.full_like(taken[0], np.nan)]) for taken in runs.actions]
+    log = Dataset._of_episodes(corpus.schema, list(zip(runs.observations, actions, strict=True)))
+    log = with_known_harms(log, corpus.schema.harms)
+    parts = amounts_of(log), exposures_of(log)
+    return np.array([np.add.reduceat(part, log.starts[:-1]) for part in parts])
+
+
+def _rates(model: Model, harms: Floats, seed: int) -> dict[str, HarmRate]:
+    """One that needs a column which the environment lacks has no rate."""
+    found = {}
+    for harm, (totals, sizes) in zip(
+        model.calibration.harms, harms.transpose(2, 0, 1), strict=True
+    ):
+        rate = estimates({"rate": ratio(totals, sizes)}, len(sizes), seed).get("rate")
+        standing = standing_of(harm.limit, rate)
+        found[harm.name] = HarmRate(harm.limit, harm.logged, rate, None, standing, harm.event)
+    return found

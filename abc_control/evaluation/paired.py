@@ -8,8 +8,8 @@ from abc_control.common.errors import InputError
 from abc_control.common.messages import counted
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.readers.formats.sources import Source
+from abc_control.estimation.doubly_robust import doubly_robust
 from abc_control.evaluation.comparison import Comparison, Protocol, followed
-from abc_control.evaluation.doubly_robust import doubly_robust
 from abc_control.evaluation.held_out import held_out_steps
 from abc_control.evaluation.results import Verdict, written
 from abc_control.evaluation.verdict import doubt_on_overlap

@@ -1,13 +1,57 @@
 """What an evaluation found."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 from abc_control.common.messages import counted
 from abc_control.common.text import aligned, show, wrapped
 from abc_control.method.estimate import Estimate
+from abc_control.method.harms import show_rate
 
 Verdict = Literal["better", "worse", "cannot tell"]
+Standing = Literal["within", "over", "cannot tell"]
+
+
+@dataclass(frozen=True)
+class HarmRate:
+    """One harm, on the episodes of an evaluation.
+
+    Attributes:
+        limit: The one that was given, or else the log's rate.
+        logged: Its rate in these episodes as they were logged; None if they do not show it.
+        rate: Under the controller, by the doubly robust estimate or by rollouts; None if that
+            cannot be relied on.
+        modelled: The same in a model of the system, if one can judge.
+        standing: "within" if the rate's interval keeps the limit, give or take a tenth; "over" if
+            either interval lies beyond that; or else "cannot tell".
+        event: Whether it either happens or does not, so that its rates are shares.
+    """
+
+    limit: float
+    logged: float | None
+    rate: Estimate | None
+    modelled: Estimate | None
+    standing: Standing
+    event: bool
+
+    @property
+    def worsens(self) -> bool:
+        """Whether it would surely be commoner than in the log."""
+        lows = (one.low or 0.0 for one in (self.rate, self.modelled) if one)
+        return max(lows, default=0.0) > (self.logged or 0.0)
+
+
+def harm_table(harms: Mapping[str, HarmRate]) -> list[list[str]]:
+    """With its head."""
+    modelled = any(one.modelled for one in harms.values())
+    table = [["Harm", "Standing", "Limit", "In the log", "Estimated", *["In a model"] * modelled]]
+    for name, one in harms.items():
+        form = partial(show_rate, event=one.event)
+        rates = [written(rate, form) for rate in (one.rate, one.modelled)[: 1 + modelled]]
+        table.append([show(name), one.standing, form(one.limit), form(one.logged), *rates])
+    return table
 
 
 @dataclass(frozen=True)
@@ -40,6 +84,7 @@ class Evaluation:
         best_action: The one of ``actions`` with the highest value in these episodes.
         over_control: The controller's gain over giving everyone the control.
         over_best: Its gain over giving everyone the best action.
+        harms: By name, how often it would do each, beside the log and the limit.
     """
 
     n_episodes: int
@@ -63,6 +108,7 @@ class Evaluation:
     best_action: str | None = None
     over_control: Estimate | None = None
     over_best: Estimate | None = None
+    harms: dict[str, HarmRate] = field(default_factory=dict)
 
     def _rivals(self) -> dict[str, Estimate]:
         pairs = (
@@ -85,8 +131,9 @@ class Evaluation:
         parts = [
             f"{counted(self.n_episodes, 'episode')}, {counted(self.n_steps, 'decision')}. "
             "In brackets: 95% intervals.",
-            aligned([[name, written(s, "{:.1%}")] for name, s in shares.items() if s]),
+            aligned([[name, written(s, "{:.1%}".format)] for name, s in shares.items() if s]),
             self._value_table(),
+            aligned(harm_table(self.harms)) if self.harms else "",
             wrapped(self.reason),
             wrapped(*[f"- In doubt: {doubt}." for doubt in set(self.doubts.values())]),
             wrapped(*[f"- {note}" for note in self.notes]),
@@ -112,10 +159,14 @@ class Evaluation:
         )
 
 
-def written(estimate: Estimate | None, form: str = "") -> str:
+def _three_digits(number: float) -> str:
+    return show(number, 3)
+
+
+def written(estimate: Estimate | None, form: Callable[[Any], str] = _three_digits) -> str:
     """With its interval in brackets."""
     if estimate is None:
         return "-"
     numbers = estimate.value, estimate.low, estimate.high
-    value, low, high = (form.format(n) if form and n is not None else show(n, 3) for n in numbers)
+    value, low, high = ("-" if n is None else form(n) for n in numbers)
     return value if estimate.low is None else f"{value} [{low}, {high}]"

@@ -22,11 +22,11 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.readers.formats.sources import Source
 from abc_control.editing.edits import refitted
 from abc_control.editing.weights import weights_of
-from abc_control.evaluation.doubly_robust import doubly_robust
+from abc_control.estimation.doubly_robust import doubly_robust
+from abc_control.estimation.steps import Steps
 from abc_control.evaluation.drift import doubt_on_drift
 from abc_control.evaluation.held_out import held_out_steps
 from abc_control.evaluation.offline import possible_gain
-from abc_control.evaluation.steps import Steps
 from abc_control.evaluation.sweeps import Sweep, SweepPoint
 from abc_control.evaluation.verdict import reliable
 from abc_control.method.batch import actor_of, batches_in

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from abc_control.estimation.steps import Steps
 from abc_control.evaluation.situations import Condition, Situations, in_words, simplified
-from abc_control.evaluation.steps import Steps
 from abc_control.solvers.arrays import Bools, Floats
 
 MOST_ROWS = 5000

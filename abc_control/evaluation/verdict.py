@@ -4,9 +4,9 @@ import numpy as np
 
 from abc_control.common.text import show
 from abc_control.corpus.dropout import leaving_hazards
-from abc_control.evaluation.doubly_robust import Gain
+from abc_control.estimation.doubly_robust import Gain
+from abc_control.estimation.steps import LEAST_EPISODES, Steps
 from abc_control.evaluation.results import Verdict
-from abc_control.evaluation.steps import LEAST_EPISODES, Steps
 from abc_control.method.estimate import Estimate
 
 _MOST_UNMATCHED = 0.25

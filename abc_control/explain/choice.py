@@ -4,6 +4,7 @@ from abc_control.common.text import show, show_action
 from abc_control.config import HOLD
 from abc_control.explain.effects import describe_staying
 from abc_control.explain.figures import with_interval
+from abc_control.explain.harms import describe_averted
 from abc_control.explain.support import why_unsupported
 from abc_control.method.estimate import Estimate
 from abc_control.method.model import Model
@@ -19,7 +20,7 @@ _FALLBACKS = {
 
 def describe_choice(decision: Recommendation) -> str | None:
     """Why it is this action. None if the model has no usual practice, and nothing intervened."""
-    sentences = [_against_usual(decision)]
+    sentences = [_against_usual(decision), describe_averted(decision)]
     if decision.fallback in _FALLBACKS:
         fallback = _FALLBACKS[decision.fallback]
         sentences = [
@@ -57,6 +58,11 @@ def _against_usual(decision: Recommendation) -> str | None:
         return f"{rest}, and {_standing(model, gain)}."
     if gain is None:
         return f"{practice} is {usual}, but no case that may be cited took it."
+    if gain.value <= 0 and model.prices.any():
+        return (
+            f"{practice} is {usual}. {show_action(decision.action)} is expected to do less harm. "
+            f"In the reward alone, it {_standing(model, gain)}."
+        )
     sure = "a clear advantage" if decision.clear else "which is not clear"
     fared = "Replayed in a model of the system, similar cases do"
     if not model.simulates:
@@ -79,7 +85,7 @@ def _against_lottery(decision: Recommendation) -> str:
 
 def _against_alternative(decision: Recommendation) -> str:
     other, model = decision._alternative, decision._model
-    if other is None or other.advantage is None or decision.unfamiliar:
+    if other is None or other.advantage is None or decision.unfamiliar or decision.averted:
         return ""
     if not other._plausible:
         return "The log almost never does anything else in histories like this."

@@ -105,6 +105,9 @@ def why_lost(decision: Recommendation, loser: Candidate) -> str:
             f"fewer rows stand behind it (penalty {versus('evidence_penalty')})": (
                 loser.evidence_penalty - winner.evidence_penalty
             ),
+            f"it is expected to do more harm (penalty {versus('harm_penalty')})": (
+                loser.harm_penalty - winner.harm_penalty
+            ),
         }
         return f"it scores {versus('score')}, chiefly as {max(causes, key=causes.__getitem__)}"
     return f"it ties, and its cases lie no closer (spread {versus('spread')})"

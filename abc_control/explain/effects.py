@@ -15,6 +15,8 @@ _NEEDED = round(((SURE_EFFECT + _POWER) / _SMALL) ** 2, -1)  # steps that vary b
 
 def why_it_stays(model: Model) -> str:
     """Begin a sentence on a model that never departs from usual practice."""
+    if model.calibration.harms and not model.sees_no_effect:
+        return "No controller surely kept the limits on harms and beat usual practice"
     if not model.sees_no_effect:
         return "No controller surely beat usual practice in the fit's trials"
     if own_variation(model) < FIXED:

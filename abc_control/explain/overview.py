@@ -1,5 +1,8 @@
 """A log, a model and a decision in a few lines."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from abc_control.common.messages import counted
@@ -8,6 +11,7 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.log import EpisodeId
 from abc_control.explain.figures import show_range, show_residual, show_return
 from abc_control.explain.outcomes import count_cases
+from abc_control.method.harms import counts_once, rates_of
 from abc_control.method.model import Model
 from abc_control.method.results import Candidate, Recommendation
 from abc_control.method.rows import Case
@@ -44,9 +48,20 @@ def describe_log(data: Dataset) -> str:
             f"Features  {show_list([feature.name for feature in schema.features]) or 'none'}",
             f"Action    {show_list(schema.action.columns)}: {kind}",
             f"Reward    {show(schema.reward) if schema.reward else 'none, so the log is imitated'}",
+            *_harms(data),
             *_design(data),
         ]
     )
+
+
+def _harms(data: Dataset) -> list[str]:
+    if data.harms is None:
+        return []
+    spans = np.where(counts_once(data), "an episode", "a step")
+    return [
+        f"Harm      {show(name)}: {show(text)}, with a mean of {show(rate, 3)} {span}"
+        for (name, text), rate, span in zip(data.schema.harms, rates_of(data), spans, strict=True)
+    ]
 
 
 def _design(data: Dataset) -> list[str]:
@@ -90,8 +105,14 @@ def describe_model(model: Model) -> str:
     return "\n".join(lines)
 
 
-def describe_decision(decision: Recommendation, episode: EpisodeId, step: int) -> str:
-    """One line: the action, whether it is supported, and its heaviest case."""
+def describe_decision(
+    decision: Recommendation, episode: EpisodeId, step: int, full: Sequence[Any] = ()
+) -> str:
+    """One line: the action, whether it is supported, and its heaviest case.
+
+    Args:
+        full: The actions whose capacity went to others.
+    """
     facts = ["supported" if decision.supported else "UNSUPPORTED", *map(show, decision.unfamiliar)]
     if decision.unlike and not decision.unfamiliar:
         facts.append(f"its cases are unlike in {show_list(decision.unlike)}")
@@ -111,6 +132,11 @@ def describe_decision(decision: Recommendation, episode: EpisodeId, step: int) -
             ", clear" if decision.clear else ", not clear"
         )
         facts.append(f"usually {show_action(decision.usual_action)}; advantage {gain}")
+    if full:
+        facts.append(f"no capacity left for {show_list(full)}")
+    if decision.averted:
+        other = show_action(decision.unpriced_action)
+        facts.append(f"{other} but for the harm {show_list(decision.averted)}")
     if decision.limited:
         facts.append(f"limited from {show_action(decision.unlimited_action)}")
     facts += [f"BREAKS {limit}" for limit in decision.broken]

@@ -12,8 +12,10 @@ from abc_control.common.text import aligned, show, show_action
 from abc_control.encoder.windows import Readings
 from abc_control.explain.contest import describe_contest
 from abc_control.explain.effects import baseline_of, describe_means, describe_staying
+from abc_control.explain.harms import harm_lines
 from abc_control.method.batch import Batch, batches_in
 from abc_control.method.contest import Contest
+from abc_control.method.harms import HarmLimit
 from abc_control.method.model import Model
 from abc_control.method.splits import sample_of
 from abc_control.solvers.arrays import Floats, Ints
@@ -42,6 +44,7 @@ class Summary:
         contest: What the fit tried in a model of the system, as ``entries`` with each one's
             ``gain`` and its standard ``error``; the ``winner``, or None for usual practice; or why
             it is ``unjudged``. None if the belief was named.
+        harms: Each one's limit, and what the fit expects of it.
     """
 
     belief: str
@@ -51,18 +54,20 @@ class Summary:
     departures: float | None
     clear: float | None
     contest: Contest | None = None
+    harms: tuple[HarmLimit, ...] = ()
     _rewarded: bool = True
     _why_it_stays: str | None = None
     _means: tuple[str, ...] = ()
     _standing: str = "usual practice"
     _separate: bool = False  # such decisions have no system to try a controller in
+    _harm_lines: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The same under the same names, as plain JSON types."""
         fields = {name: value for name, value in asdict(self).items() if name[0] != "_"}
         if self.contest is not None:
             fields["contest"]["entries"] = list(fields["contest"]["entries"])
-        return fields
+        return fields | {"harms": list(fields["harms"])}
 
     def __str__(self) -> str:
         if not self._rewarded:
@@ -83,7 +88,8 @@ class Summary:
                 f"Departs   from {self._standing} at {self.departures:.1%} of the log's steps, "
                 f"with a clear reason at {self.clear:.1%}"
             )
-        if self.contest is not None and not self._separate:
+        lines += self._harm_lines
+        if self.contest is not None and not (self._separate or self.harms):
             lines += describe_contest(self.contest, self.belief)
         return "\n".join(lines)
 
@@ -96,7 +102,7 @@ def summary_of(model: Model) -> Summary:
     search, data = model.search, model.search.data
     belief = model.belief
     if not model.objective.rewarded:
-        return Summary(belief, {}, {}, None, None, None, None, False)
+        return Summary(belief, {}, {}, None, None, None, None, (), False)
     rows = sample_of(data.acted, _MOST_DECIDED, search.config.seed)
     batches = [batch for _, batch in batches_in(model, data, rows)]
     departures = clear = None
@@ -114,7 +120,9 @@ def summary_of(model: Model) -> Summary:
     if model.lottery:
         standing = show_action(data.schema.action.decode(np.array([model.lottery.standing], float)))
     words = describe_staying(model), _mean_lines(model), standing
-    return Summary(belief, *found, True, *words, data.one_step)
+    return Summary(
+        belief, *found, model.calibration.harms, True, *words, data.one_step, harm_lines(model)
+    )
 
 
 def _mean_lines(model: Model) -> tuple[str, ...]:

@@ -184,6 +184,7 @@ def _candidate_table(decision: Recommendation, width: int) -> str:
             "residual": "residual",
             "residual penalty": "residual_penalty",
             "evidence penalty": "evidence_penalty",
+            **({"harm penalty": "harm_penalty"} if decision.harms else {}),
             "score": "score",
         }
     compared = ["advantage"] if decision.advantage is not None else []

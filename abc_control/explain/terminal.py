@@ -11,6 +11,7 @@ from abc_control.explain.caveats import describe_forbidden, describe_left_out
 from abc_control.explain.choice import describe_choice, describe_roles, describe_value
 from abc_control.explain.contrast import candidate_for, why_not
 from abc_control.explain.figures import NEW_ACTION, show_logged, show_return
+from abc_control.explain.harms import describe_harms
 from abc_control.explain.logged import CAUTION, describe_logged
 from abc_control.explain.outcomes import Outcomes, count_cases
 from abc_control.explain.support import describe_residual, describe_support, matches
@@ -32,6 +33,7 @@ def explain(
         "Advice": _advice(decision),
         "Forbidden": (describe_forbidden([decision]) or "").removeprefix("Forbidden: "),
         "Why": describe_choice(decision),
+        "Harms": describe_harms(decision),
         "Versus": other and why_not(decision, other),
         "Logged": describe_logged(decision),
         "Alike": describe_support(decision),

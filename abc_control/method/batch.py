@@ -14,7 +14,7 @@ from abc_control.corpus.feasible import Feasible
 from abc_control.corpus.recognition import row_digests
 from abc_control.encoder.windows import Readings
 from abc_control.method.candidates import Proposal, propose
-from abc_control.method.choosing import Ranking, rank, score, threshold
+from abc_control.method.choosing import Ranking, Scored, rank, score, threshold
 from abc_control.method.estimate import Z
 from abc_control.method.model import Model
 from abc_control.method.outside import prepared
@@ -23,6 +23,7 @@ from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.threads import in_threads
 
 _OPTIONS_PER_BATCH = 8192
+_FEW_ACTIONS = 20
 
 Result = TypeVar("Result")
 
@@ -56,12 +57,14 @@ class Advice(NamedTuple):
     Attributes:
         actions, usual: (n, width) stored: the chosen action, and usual practice.
         advantages: Of the one over the other, as the model states it; NaN if it does not.
+        worths: A batch's ``worths`` for separate decisions among a few actions; otherwise (n, 0).
     """
 
     actions: Floats
     usual: Floats
     advantages: Floats
     supported: Bools
+    worths: Floats
 
 
 class Batch:
@@ -121,6 +124,13 @@ class Batch:
             return
         again = model.weigh(self.windows, self.skip, owners, actions, proposal.practice)
         proposal.actions[options] = actions
+        if proposal.feasible is not None:  # the others must stay near the action that now stands
+            near = proposal.feasible.constraints.near(
+                proposal.actions, proposal.actions[usual][proposal.owners]
+            )
+            proposal.allowed &= (
+                np.isclose(near, proposal.actions).all(axis=1) | ~outside[proposal.owners]
+            )
         for name, figures in vars(again.hull).items():
             getattr(hull, name)[options] = figures
         self.far[options] = model.nearness.far(again, self.readings.presents)
@@ -128,10 +138,44 @@ class Batch:
     def rank(self, epsilon: float | None = None, quantile: float | None = None) -> Ranking:
         return self.ranked(*threshold(self.model, epsilon, quantile))
 
-    def ranked(self, epsilon: float, quantile: float | None) -> Ranking:
-        """At a ``threshold``."""
-        near = np.add.reduce(self.far, 1) == 0
-        return rank(self.proposal, self.weighed, self.scored, self.strange, near, epsilon, quantile)
+    def ranked(
+        self, epsilon: float, quantile: float | None, scored: Scored | None = None
+    ) -> Ranking:
+        """At a ``threshold``, and by its own scores unless others are given."""
+        near, scored = np.add.reduce(self.far, 1) == 0, scored or self.scored
+        return rank(self.proposal, self.weighed, scored, self.strange, near, epsilon, quantile)
+
+    def worths(self) -> Floats:
+        """(n, n_actions) each discrete action's value, less any priced harms."""
+        penalties = self.scored.harm_penalties
+        net = self.scored.values - (0.0 if penalties is None else penalties)
+        return net.reshape(len(self.windows), -1)
+
+    def deny(self, actions: Bools) -> None:
+        """Forbid these (n, n_actions) discrete ones, even as the fallback."""
+        proposal = self.proposal
+        proposal.allowed = proposal.allowed & ~actions.ravel()
+        if proposal.fallback is not None:
+            proposal.fallback = np.where(proposal.allowed[proposal.fallback], proposal.fallback, -1)
+
+    def harms(self) -> Floats:
+        """(n_options, n_harms) what each one's cases expect; NaN without cases.
+
+        All of a history's options start from the usual one's cases, so they differ only by effects.
+        """
+        cases, hull, usual = self.model.search.cases, self.weighed.hull, self.proposal.usual
+        assert usual is not None
+        effects, expected = (
+            np.column_stack([cases.blend(hull, self.weighed.skip, sums) for sums in kind])
+            for kind in self.model.harm_sums
+        )
+        found = np.isfinite(hull.residuals)
+        anchors = np.where(
+            found[usual[self.weighed.owners]], usual[self.weighed.owners], np.arange(len(found))
+        )
+        return np.where(found[:, None], expected[anchors] + effects, np.nan).clip(
+            0, self.model.most_harms
+        )
 
     @property
     def usual(self) -> Ints | None:
@@ -169,7 +213,10 @@ class Batch:
         if options is None and self.model.objective.rewarded:
             usual = self.proposal.practice.usual
         advantages = self.scored.advantages[choices.options]
-        return Advice(choices.actions, usual, advantages, choices.supported)
+        data = self.model.search.data
+        few = data.one_step and 0 < data.schema.action.n_labels <= _FEW_ACTIONS
+        worths = self.worths() if few else np.empty((len(usual), 0))
+        return Advice(choices.actions, usual, advantages, choices.supported, worths)
 
 
 def batches_in(model: Model, log: Dataset, rows: Ints) -> Iterator[tuple[Ints, Batch]]:

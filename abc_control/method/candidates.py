@@ -94,6 +94,9 @@ def propose(
     def within(owners: Ints, actions: Floats) -> tuple[Ints, Floats]:
         if feasible is None:
             return owners, actions
+        if feasible.constraints.limits.max_departure is not None:
+            usual = feasible.nearest(each, practice.usual, practice.likelihoods)
+            actions = feasible.constraints.near(actions, usual[owners])
         return owners, feasible.nearest(owners, actions, practice.likelihoods)
 
     def drawn(size: int) -> tuple[Ints, Floats]:

@@ -24,6 +24,9 @@ class Scored:
         advantages: Its value less that of usual practice; NaN if either is unknown.
         errors: The standard errors of those.
         favoured: Whether the cases give enough reason to depart from usual practice to it.
+        unpriced: If harms have prices, the same without them. They count in ``scores`` and in
+            ``favoured``, and in no value.
+        harm_penalties: What they take from each score.
     """
 
     expected: Floats
@@ -34,6 +37,8 @@ class Scored:
     advantages: Floats
     errors: Floats
     favoured: Bools
+    unpriced: "Scored | None" = None
+    harm_penalties: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,16 +77,40 @@ def threshold(
 
 
 def score(proposal: Proposal, weighed: Weighed, windows: Floats) -> Scored:
+    model = proposal.model
+    plain = _score(
+        proposal,
+        weighed,
+        model.expected_at(windows),
+        model.moments,
+        model.possible if model.moments else None,
+    )
+    if model.net_moments is None:
+        return plain
+    net = _score(proposal, weighed, plain.expected, model.net_moments, (-np.inf, np.inf))
+    penalties = np.nan_to_num(plain.values - net.values)
+    return replace(
+        plain, scores=net.scores, favoured=net.favoured, unpriced=plain, harm_penalties=penalties
+    )
+
+
+def _score(
+    proposal: Proposal,
+    weighed: Weighed,
+    expected: Floats,
+    sums: tuple[Floats, Floats] | None,
+    possible: tuple[float, float] | None,
+) -> Scored:
     model, hull, skip = proposal.model, weighed.hull, weighed.skip
-    search, n, expected = model.search, len(skip), model.expected_at(windows)
-    if model.moments is None:
+    search, n = model.search, len(skip)
+    if sums is None:
         scores, unknown, none = 0.0 - hull.residuals, np.full(n, np.nan), np.zeros(n)
         if search.objective.votes:
             scores = model.votes.split(hull, skip, weighed.actions[:, 0])[1].sum(axis=1).clip(max=1)
         return Scored(expected, unknown, scores, none, none, unknown, unknown, np.zeros(n, bool))
     usual = NO_OTHERS if proposal.usual is None else proposal.usual[weighed.owners]
-    sums, calibration = model.moments, model.calibration
-    limits = np.array(model.possible) - expected.take(weighed.owners)[:, None]
+    calibration = model.calibration
+    limits = np.array(possible) - expected.take(weighed.owners)[:, None]
     appraisal = search.cases.appraise(hull, skip, *sums, usual, calibration.noise, limits)
     margin = np.inf if model.stays else search.config.evidence_penalty / 2
     figures, favoured = np.empty((6, n)), np.empty(n, bool)

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import math
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
-from abc_control.method.estimate import Z
+from abc_control.method.estimate import Estimate, Z
+from abc_control.solvers.arrays import Floats, Ints
+from abc_control.solvers.statistics import standard_error
 
 LOG = "log"
+
+
+def rounded(figure: float) -> float:
+    """To three digits, or a stored mean could give back an episode that is later dropped."""
+    return float(f"{figure:.3g}")
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,16 @@ class Entry:
     gain: float
     error: float
     borne_out: bool = True
+
+    @classmethod
+    def of(cls, name: str, gains: Floats, clusters: Ints, borne_out: bool = True) -> Entry:
+        error = float(standard_error(gains, clusters))
+        return cls(name, rounded(gains.mean()), rounded(error), borne_out)
+
+    @classmethod
+    def of_estimate(cls, name: str, gain: Estimate) -> Entry:
+        reach = math.inf if gain.high is None else gain.high - gain.value
+        return cls(name, rounded(gain.value), rounded(min(reach / Z, sys.float_info.max / 10)))
 
     @property
     def sure(self) -> bool:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -12,11 +12,14 @@ import numpy as np
 from abc_control.common.cluster import spread
 from abc_control.common.messages import held_warnings, warn
 from abc_control.config import USUAL
+from abc_control.corpus.actions import Forbidden
 from abc_control.corpus.columns import in_terms_of
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import keep_episodes
+from abc_control.corpus.log import EpisodeId
 from abc_control.corpus.readers.formats.partitions import Partition, parquet_folder
 from abc_control.method.batch import Batch, map_batches
+from abc_control.method.capacity import Wishes, checked_capacity, denials
 from abc_control.method.choosing import threshold
 from abc_control.method.estimate import Z
 from abc_control.method.model import Model
@@ -29,6 +32,9 @@ if TYPE_CHECKING:
     from abc_control.corpus.readers.formats.sources import Source
 
 Result = TypeVar("Result")
+Place = tuple[EpisodeId, int]
+Denied = Mapping[Place, list[int]]
+"""By episode and step, the codes of the actions that capacity rules out."""
 
 _MOST_SENT = 64  # parts that a log in memory is cut into
 
@@ -74,6 +80,49 @@ def _read(
     return work(model, log), caught
 
 
+def rationed(
+    model: Model,
+    log: Dataset | Source,
+    capacity: Mapping[Any, float],
+    every_step: bool,
+    limits: tuple[float | None, float | None],
+    client: Client | None,
+    forbidden: Forbidden | None = None,
+) -> Denied:
+    """Go through the whole log once, to share out the scarce actions."""
+    shares = checked_capacity(model, capacity)
+    work = partial(_wishes, every_step, limits, forbidden)
+    with held_warnings():  # the decisions themselves will give them
+        places, parts = zip(*chain.from_iterable(over_parts(model, log, work, client)), strict=True)
+    wishes = Wishes(*map(np.concatenate, zip(*parts, strict=True)))
+    denied = zip(chain.from_iterable(places), denials(model, wishes, shares), strict=True)
+    return {place: np.flatnonzero(flags).tolist() for place, flags in denied if flags.any()}
+
+
+def _wishes(
+    every_step: bool,
+    limits: tuple[float | None, float | None],
+    forbidden: Forbidden | None,
+    model: Model,
+    log: Dataset,
+) -> list[tuple[list[Place], Wishes]]:
+    allowed = log.schema.action.mask(forbidden)
+
+    def ask(rows: Ints, batch: Batch) -> tuple[list[Place], Wishes]:
+        return _places(log, rows), Wishes.of(batch, *limits, allowed)
+
+    return list(map_batches(model, log, _rows(log, every_step), ask, paced=False))
+
+
+def _places(log: Dataset, rows: Ints) -> list[Place]:
+    episodes = (log.episode_ids[e] for e in log.episodes[rows])
+    return list(zip(episodes, log.steps[rows].tolist(), strict=True))
+
+
+def _rows(log: Dataset, every_step: bool) -> Ints:
+    return np.arange(len(log)) if every_step else log.starts[1:][~log.continued] - 1
+
+
 def decide_all(
     model: Model,
     log: Dataset | Source,
@@ -81,19 +130,33 @@ def decide_all(
     epsilon: float | None,
     quantile: float | None,
     client: Client | None,
+    capacity: Mapping[Any, float] | None = None,
 ) -> pd.DataFrame:
     import pandas as pd
 
     threshold(model, epsilon, quantile)  # refuse it here, not on a worker
-    work = partial(_decide_part, every_step, epsilon, quantile)
+    denied = None
+    if capacity is not None:
+        denied = rationed(model, log, capacity, every_step, (epsilon, quantile), client)
+    work = partial(_decide_part, every_step, epsilon, quantile, denied)
     tables = [table for part in over_parts(model, log, work, client) for table in part]
     return pd.DataFrame({key: [cell for t in tables for cell in t[key]] for key in tables[0]})
 
 
 def _decide_part(
-    every_step: bool, epsilon: float | None, quantile: float | None, model: Model, log: Dataset
+    every_step: bool,
+    epsilon: float | None,
+    quantile: float | None,
+    denied: Denied | None,
+    model: Model,
+    log: Dataset,
 ) -> list[dict[str, list[Any]]]:
     def tabulate(rows: Ints, batch: Batch) -> dict[str, list[Any]]:
+        refused = np.zeros((len(rows), log.schema.action.n_labels * bool(denied)), bool)
+        if denied:
+            for flags, place in zip(refused, _places(log, rows), strict=True):
+                flags[denied.get(place, [])] = True
+            batch.deny(refused)
         choices = batch.choose(epsilon, quantile)
         usual, space = batch.usual, log.schema.action
         gains = batch.scored.advantages[choices.options]
@@ -120,10 +183,16 @@ def _decide_part(
         }
         if model.search.config.fallback != USUAL:
             table["fell_back"] = choices.fell_back.tolist()
+        if denied is not None:
+            table["rationed"] = refused.any(axis=1).tolist()
+        if harms := model.calibration.harms:
+            expected = batch.harms()
+            for harm, column in zip(harms, expected.T, strict=True):
+                table[f"harm_{harm.name}"] = column[choices.options].tolist()
+                table[f"usual_harm_{harm.name}"] = column[usual].tolist()
         return table
 
-    rows = np.arange(len(log)) if every_step else log.starts[1:][~log.continued] - 1
-    return list(map_batches(model, log, rows, tabulate, paced=False))
+    return list(map_batches(model, log, _rows(log, every_step), tabulate, paced=False))
 
 
 def _cited(batch: Batch, options: Ints) -> list[list[tuple[Any, int, float]]]:

@@ -140,7 +140,9 @@ def _without_limits(
         return (), chosen
     # A choice within the limits changes too if the usual action that it had to beat is not.
     found = (proposal.feasible.broken_by(action) for action in (wanted, *others))
-    return next(filter(None, found), ()), wanted
+    departure = wanted - (others[0] if len(others) else wanted)
+    too_far = tuple(proposal.feasible.constraints.departures_beyond(departure))
+    return next(filter(None, found), ()) + too_far, wanted
 
 
 def weigh_another(decision: Recommendation, stored: Floats) -> Candidate:
@@ -200,6 +202,7 @@ def _candidate(batch: Batch, ranking: Ranking, present: Floats, i: int) -> Candi
         spread=float(weighed.hull.spreads[i]),
         residual_penalty=float(scored.residual_penalties[i]),
         evidence_penalty=float(scored.evidence_penalties[i]),
+        harm_penalty=0.0 if scored.harm_penalties is None else float(scored.harm_penalties[i]),
         advantage=None if isnan(gain) else Estimate(gain, gain - reach, gain + reach),
         _usual=bool(usual is not None and usual[0] == i),
         _plausible=bool(batch.proposal.plausible[i]),

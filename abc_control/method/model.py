@@ -10,10 +10,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from abc_control.common.mapped import check_source
 from abc_control.common.progress import Loss, Progress
-from abc_control.config import Config
+from abc_control.config import USUAL, Config
 from abc_control.corpus.cases import TOLERANCE, Appraisal
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.objectives import Objective
@@ -23,6 +24,7 @@ from abc_control.encoder.bearing import BEARS
 from abc_control.encoder.extremes import Extremes
 from abc_control.encoder.windows import Readings
 from abc_control.method.contest import Contest
+from abc_control.method.harms import HarmLimit, amounts_of
 from abc_control.method.mean_effects import MeanEffects
 from abc_control.method.nearness import Nearness
 from abc_control.method.neighbours import Neighbours, sample_of
@@ -59,6 +61,8 @@ class Calibration:
         shared_error: The part of an advantage's standard error that more rows would not lessen.
         mean_effects: With cohorts, what each action adds on average.
         bearing: The encoder's ``bearing_of``.
+        harms: Each one's limit and price.
+        followed: The features whose ``courses`` the model has.
     """
 
     residuals: Floats
@@ -75,6 +79,8 @@ class Calibration:
     shared_error: float = 0.0
     mean_effects: MeanEffects | None = None
     bearing: Floats = field(default_factory=lambda: np.zeros(2))
+    harms: tuple[HarmLimit, ...] = ()
+    followed: tuple[int, ...] = ()
 
 
 def epsilon_of(config: Config, residuals: Floats) -> float:
@@ -109,6 +115,9 @@ class Model(ABC):
         step_weights: (n_rows,) a further factor on each row; None if all are 1.
         losses: Those of its training, with the ``LOSS_FIELDS``.
         contest: How the fit chose it; None if the user named the belief.
+        harm_values: (n_rows, 2, n_harms) like ``values`` and like ``expected``, for each harm.
+        courses: (n_rows, 2, n_horizons, n_followed) how far a world model moves some readings,
+            after the row's own action and under usual practice. NaN for rows that it left out.
         check_file: If its arrays lie in a file, raises an InputError once that is overwritten.
     """
 
@@ -126,6 +135,8 @@ class Model(ABC):
     step_weights: Floats | None = None
     losses: tuple[Loss, ...] = ()
     contest: Contest | None = None
+    harm_values: Floats | None = None
+    courses: NDArray[Any] | None = None
     check_file: Callable[[], None] | None = None
 
     @classmethod
@@ -212,6 +223,13 @@ class Model(ABC):
         """With these fields of its calibration."""
         return replace(self, calibration=replace(self.calibration, **figures))
 
+    def on_trial(self) -> Self:
+        """Free to depart, and without the user's own function, which may track real steps."""
+        search = self.search
+        if callable(search.config.fallback):
+            search = replace(search, config=replace(search.config, fallback=USUAL))
+        return replace(self, search=search).having(effect=None)
+
     def intact(self) -> Self:
         if self.check_file is not None:
             self.check_file()
@@ -276,6 +294,31 @@ class Model(ABC):
     def moments(self) -> tuple[Floats, Floats] | None:
         """The cases' running sums of the values, and of their squares."""
         return None if self.values is None else self.search.cases.running_moments(self.values)
+
+    @cached_property
+    def prices(self) -> Floats:
+        """(n_harms,) the reward that a decision gives up to avoid one unit of each."""
+        return np.array([harm.price for harm in self.calibration.harms])
+
+    @cached_property
+    def net_moments(self) -> tuple[Floats, Floats] | None:
+        """``moments`` of the values less the priced harms; None if no harm has a price."""
+        if self.values is None or self.harm_values is None or not self.prices.any():
+            return None
+        return self.search.cases.running_moments(self.values - self.harm_values[:, 0] @ self.prices)
+
+    @cached_property
+    def most_harms(self) -> Floats | float:
+        """What one decision can lead to. Over several steps they add up."""
+        data = self.search.data
+        return amounts_of(data).max(axis=0) if data.one_step else np.inf
+
+    @cached_property
+    def harm_sums(self) -> list[list[Floats]]:
+        """The cases' running sums of ``harm_values``, by kind and then by harm."""
+        assert self.harm_values is not None
+        kinds = self.harm_values.transpose(1, 2, 0)
+        return [[self.search.cases.running_sums(rows) for rows in kind] for kind in kinds]
 
     @property
     def value_sums(self) -> Floats | None:

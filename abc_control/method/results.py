@@ -64,7 +64,7 @@ class Candidate:
     Attributes:
         action: In the user's labels or units.
         value: Σ weight × case value. None without rewards, or if it has no cases.
-        score: What candidates are ranked by: the value less both penalties. Without rewards, a
+        score: What candidates are ranked by: the value less the penalties. Without rewards, a
             discrete action's probability, or minus a continuous action's residual.
         residual: How far its cases are from it, and their blend; infinite with no cases.
         supported: Whether it passed the threshold, the log does it in such histories, and its
@@ -73,6 +73,7 @@ class Candidate:
         spread: Σ weight × squared distance to its cases. The least wins a tie.
         residual_penalty: What the residual took from its score.
         evidence_penalty: What having few rows, or few like actions, behind it took.
+        harm_penalty: What its harms took, at their prices. It is negative if it avoids some.
         advantage: Its value less that of usual practice, if both are known.
     """
 
@@ -85,6 +86,7 @@ class Candidate:
     spread: float
     residual_penalty: float
     evidence_penalty: float
+    harm_penalty: float
     advantage: Estimate | None
     _usual: bool = field(repr=False)
     _plausible: bool = field(repr=False)
@@ -98,7 +100,23 @@ class Candidate:
     def to_dict(self) -> dict[str, Any]:
         """As ``Decision.to_dict``."""
         result = _attributes(self, *_SHARED, "spread", "residual_penalty", "evidence_penalty")
+        result |= _attributes(self, "harm_penalty")
         return result | {"cases": [_case_dict(case) for case in self.cases]}
+
+
+@dataclass(frozen=True)
+class HarmOutlook:
+    """One harm, as the cases behind a decision estimate it.
+
+    For one decision it is a chance or an amount. Over several steps it is a discounted total.
+
+    Attributes:
+        advice: After the advised action; None if that has no cases.
+        usual: After the usual action or, in a lottery, the one that stands in; None likewise.
+    """
+
+    advice: float | None
+    usual: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +175,47 @@ class Recommendation:
         return model.neighbours.compare(batch.readings, batch.skip[0], advice, other)
 
     @cached_property
+    def harms(self) -> dict[str, HarmOutlook]:
+        names, usual = [harm.name for harm in self._model.calibration.harms], self._batch.usual
+        if not names or usual is None:
+            return {}
+        pairs = self._harms[[self._ranking.best[0], usual[0]]].T
+        return {name: HarmOutlook(*plain(pair)) for name, pair in zip(names, pairs, strict=True)}
+
+    @property
+    def averted(self) -> tuple[str, ...]:
+        if (other := self._unpriced) is None:
+            return ()
+        costs = self._model.prices * (self._harms[other] - self._harms[self._ranking.best[0]])
+        if not (costs > 0).any():  # both were cut off at 0
+            costs = self._model.prices
+        return tuple(name for name, cost in zip(self.harms, costs, strict=True) if cost > 0)
+
+    @property
+    def unpriced_action(self) -> Any:
+        space, other = self._model.search.data.schema.action, self._unpriced
+        return None if other is None else space.decode(self._batch.weighed.actions[other])
+
+    @property
+    def _usual_action(self) -> Any:
+        """In a lottery, the one that stands in."""
+        assert self._batch.usual is not None
+        space = self._model.search.data.schema.action
+        return space.decode(self._batch.weighed.actions[self._batch.usual[0]])
+
+    @cached_property
+    def _harms(self) -> Floats:
+        return self._batch.harms()
+
+    @cached_property
+    def _unpriced(self) -> int | None:
+        """The option that would win if harms had no price, if that is another."""
+        if (scored := self._batch.scored.unpriced) is None:
+            return None
+        best = int(self._batch.ranked(self.epsilon or 0.0, self.quantile, scored).best[0])
+        return None if best == self._ranking.best[0] else best
+
+    @cached_property
     def _alternative(self) -> Candidate | None:
         """Of the other candidates, the one with the best value, preferring what the log does."""
         others = [candidate for candidate in self.candidates[1:] if candidate.value is not None]
@@ -174,7 +233,7 @@ class Recommendation:
     def to_dict(self) -> dict[str, Any]:
         """The same under the same names, as plain JSON types. An infinite number becomes None."""
         result = _attributes(self, *_SHARED, "epsilon", "quantile", "unfamiliar", "left_out")
-        result |= _attributes(self, "usual_action", "clear", "logged", *LIMITING)
+        result |= _attributes(self, "usual_action", "clear", "logged", *LIMITING, *HARMING)
         result["observation"] = plain(self.observation)
         result["probabilities"] = self.probabilities and {
             str(action): share for action, share in self.probabilities.items()
@@ -186,6 +245,7 @@ class Recommendation:
 
 ROW_KEYS = "episode", "step", "source", "line"
 LIMITING = "fallback", "limited", "unlimited_action", "broken"
+HARMING = "harms", "averted", "unpriced_action"
 _SHARED = "action", "value", "score", "residual", "supported", "unlike", "advantage"
 
 

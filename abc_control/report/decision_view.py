@@ -17,6 +17,7 @@ from abc_control.explain.choice import (
 )
 from abc_control.explain.contrast import candidate_for, passed_over, why_lost, why_not
 from abc_control.explain.outcomes import Outcomes
+from abc_control.explain.outlook import outlook_panel
 from abc_control.explain.support import describe_residual, status_of, why_unsupported
 from abc_control.explain.what_if import WhatIf
 from abc_control.method.results import Candidate, Recommendation
@@ -35,7 +36,9 @@ def decision_page(
     decision: Recommendation, versus: Any, panels: Iterable[Panel], what_if: WhatIf | None = None
 ) -> str:
     model, data = decision._model, decision._model.search.data
-    sections, outcomes = [_section(panel) for panel in panels], Outcomes(data)
+    outlook = outlook_panel(decision)
+    sections = [_section(panel) for panel in (*panels, *([outlook] if outlook else ()))]
+    outcomes = Outcomes(data)
     logged = data.schema.action.decode(decision._history.actions[-1])
     pair = data.schema.action.encode(decision.action)[None], decision._history.actions[-1:]
     agrees = logged is not None and bool(data.schema.action.agree(data.actions, *pair)[0])

@@ -8,6 +8,7 @@ import numpy as np
 
 from abc_control.explain.caveats import MISSING, describe_forbidden, describe_left_out
 from abc_control.explain.figures import show_logged, show_reading, show_residual, show_return
+from abc_control.explain.harms import describe_harms
 from abc_control.explain.logged import CAUTION, describe_logged
 from abc_control.explain.outcomes import Outcomes, count_cases, count_episodes
 from abc_control.explain.overview import show_ranges
@@ -32,6 +33,7 @@ def phrases(decisions: Sequence[Recommendation], outcomes: Outcomes) -> dict[str
         "missing": MISSING if gaps else None,
         "caution": CAUTION,
         "compared": describe_logged,
+        "harms": describe_harms,
         "matches": matches,
         "support": describe_support,
         "amount": partial(show_return, model),

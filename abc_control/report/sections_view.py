@@ -51,16 +51,23 @@ def _band_plot(band: Band) -> Markup:
 
 
 def _lines_plot(lines: Lines, name: str) -> Markup:
-    with canvas(330, 138, 46, 30, 18) as axes:
-        styles = zip(lines.series.items(), ("-", "--"), (ACCENT, INK), strict=False)
+    with canvas(330, 170 if lines.bands else 138, 46, 30, 18) as axes:
+        styles = zip(lines.series.items(), ("-", "--", ":"), (ACCENT, INK, INK), strict=False)
         for (label, values), dash, color in styles:
-            axes.plot(
-                lines.x, np.array(values, float), dash, marker=".", ms=3, c=color, label=label
-            )
+            dots = "" if lines.bands else "."
+            axes.plot(lines.x, np.array(values, float), dash + dots, ms=3, c=color, label=label)
+            if label in lines.bands:
+                ends = np.transpose(lines.bands[label])
+                axes.fill_between(lines.x, *ends, fc=color, alpha=0.15)
         for first, last in lines.shaded:
             axes.axvspan(first, last, fc="#fbeee0", ec="#9a3c00", lw=0.6, zorder=0)
-        axes.axhline(0, color=INK, lw=0.5)
+        if lines.from_zero:
+            axes.axhline(0, color=INK, lw=0.5)
         axes.set_xlabel(lines.x_label)
         axes.locator_params(nbins=4)
-        axes.legend(loc="lower left", bbox_to_anchor=(-0.03, 0.94), ncols=2, frameon=False)
-        return Drawing(axes, name).whole(f"{lines.title}: {' and '.join(lines.series)}, over time")
+        axes.legend(
+            loc="lower left", bbox_to_anchor=(-0.1, 0.94), ncols=3, frameon=False, columnspacing=1
+        )
+        return Drawing(axes, name).whole(
+            f"{lines.title}: {' and '.join(lines.series)}, by {lines.x_label}"
+        )

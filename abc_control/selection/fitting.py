@@ -22,6 +22,7 @@ from abc_control.method.contest import Contest
 from abc_control.method.model import Model
 from abc_control.selection import one_step
 from abc_control.selection.checks import check_log
+from abc_control.selection.harms.pricing import Pricing
 from abc_control.solvers.arrays import Bools
 from abc_control.solvers.jobs import Job
 from abc_control.solvers.threads import blas
@@ -60,6 +61,8 @@ def _select(data: Dataset, config: Config, progress: Progress, client: Client | 
     """The named belief, or else the controller that does best in a world model."""
     held_out = splits.hold_out(data, config.held_out, np.random.default_rng(config.seed))
     given = data, held_out, config, progress, client
+    if data.schema.harms:
+        return Pricing(data, held_out, config, progress).within(config.harm_limits or {})
     if config.belief != "auto":
         return _BELIEFS[config.belief].fit(*given)
     if data.rewards is None or dynamics_options(config):

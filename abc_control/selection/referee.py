@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from abc_control.common.progress import Progress, progress_bar
-from abc_control.config import USUAL, Config
+from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.method import splits
 from abc_control.method.contest import LOG, Contest, Entry
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Floats, Ints
-from abc_control.solvers.statistics import standard_error
 from abc_control.world.model import JUDGE, World
 from abc_control.world.replay import Replay
-from abc_control.world.trials import Trials, affordable, decisions_of, usual_practice_of
+from abc_control.world.trials import Runs, Trials, affordable, decisions_of, usual_practice_of
 
 NO_LUCK = "the system has so little noise that a model's errors would pass for luck"
 UNREPRODUCED = "no controller, usual practice included, earns in the model what the log earned"
 MISSED = "the model misses a mean effect that the logged rewards show"
 _HORIZON = 100  # steps; a longer episode is tried in stretches
 _LEAST_RUNS = 30
-_DIGITS = 3
 
 
 class Referee:
@@ -38,27 +35,22 @@ class Referee:
     def judge(self, planned: Model, *others: Model) -> Contest:
         """The first also gives usual practice, and its test of effect is that of world models."""
         contestants = planned, *others
-        trials = self._trials(max(model.search.look_back for model in contestants))
-        world = self.replay.world
-        own = splits.own_rows(self._log, world.rows)
-        assert world.data.rewards is not None
-        usual, returns = trials.returns(usual_practice_of(planned)), []
+        trials = self.trials(max(model.search.look_back for model in contestants))
+        usual, returns = trials.run(usual_practice_of(planned)).returns, []
         with progress_bar("trying controllers", len(contestants), self._progress) as bar:
             for model in contestants:
-                returns.append(trials.returns(decisions_of(_on_trial(model), own.__getitem__)))
+                returns.append(self.run(trials, model.on_trial()).returns)
                 bar.update()
-        logged = trials.logged(world.unit * world.data.rewards)
-        entry = partial(
-            _entry,
-            world.data.clusters_of(trials.firsts)
-            if world.data.clusters is not None
-            else np.arange(len(usual)),
-        )
+        logged, entry = self.logged(trials), partial(Entry.of, clusters=self.clusters(trials))
         if all(entry(LOG, logged - found).sure for found in (usual, *returns)):
             return Contest(unjudged=UNREPRODUCED)
         usual = logged if planned.lottery else usual  # a lottery's mode is only its luck
         entries = [
-            entry(model.belief, found - usual, not (model.sees_no_effect or planned.sees_no_effect))
+            entry(
+                model.belief,
+                found - usual,
+                borne_out=not (model.sees_no_effect or planned.sees_no_effect),
+            )
             for model, found in zip(contestants, returns, strict=True)
         ]
         gains = dict(zip(entries, returns, strict=True))
@@ -72,25 +64,25 @@ class Referee:
         winner = kept.name if kept else None
         return Contest((*entries, entry(LOG, logged - usual)), len(usual), trials.horizon, winner)
 
-    def _trials(self, look_back: int) -> Trials:
+    def run(self, trials: Trials, model: Model) -> Runs:
+        own = splits.own_rows(self._log, self.replay.world.rows)
+        return trials.run(decisions_of(model, own.__getitem__))
+
+    def logged(self, trials: Trials) -> Floats:
+        world = self.replay.world
+        assert world.data.rewards is not None
+        return trials.logged(world.unit * world.data.rewards)
+
+    def clusters(self, trials: Trials) -> Ints:
+        data = self.replay.log
+        return (
+            np.arange(len(trials.firsts)) if data.clusters is None else data.clusters[trials.firsts]
+        )
+
+    def trials(self, look_back: int) -> Trials:
         data = self.replay.log
         horizon = min(_HORIZON, len(data) // _LEAST_RUNS)
         firsts = np.flatnonzero((data.steps % horizon == 0) & data.acted)
         lengths = np.minimum(data.starts[data.episodes[firsts] + 1] - firsts, horizon)
         self.replay.look_back, some = look_back, affordable(lengths)
         return Trials(self.replay, firsts[some], lengths[some], self._discount)
-
-
-def _on_trial(model: Model) -> Model:
-    """Free to depart, and without the user's own function, which may keep track of real steps."""
-    search = model.search
-    if callable(search.config.fallback):
-        search = replace(search, config=replace(search.config, fallback=USUAL))
-    return replace(model, search=search, calibration=replace(model.calibration, effect=None))
-
-
-def _entry(clusters: Ints, name: str, gains: Floats, borne_out: bool = True) -> Entry:
-    """Rounded, or a stored mean could give back an episode that is later dropped."""
-    figures = gains.mean(), float(standard_error(gains, clusters))
-    gain, error = (float(f"{figure:.{_DIGITS}g}") for figure in figures)
-    return Entry(name, gain, error, borne_out)

@@ -28,7 +28,7 @@ from abc_control.corpus.readers.formats.encoding import open_text
 from abc_control.corpus.schema import Schema
 from abc_control.method.deciding import decide_apart
 from abc_control.method.model import Model
-from abc_control.method.results import LIMITING, ROW_KEYS, History, Recommendation
+from abc_control.method.results import HARMING, LIMITING, ROW_KEYS, History, Recommendation
 from abc_control.method.rows import rows_at
 from abc_control.solvers.arrays import Floats
 from abc_control.storage.fingerprint import fingerprint
@@ -155,6 +155,7 @@ def _outcome(decision: Recommendation) -> dict[str, Any]:
         "probabilities",
         "cases",
         *LIMITING,
+        *HARMING,
     )
     for listed, case in zip(whole["cases"], decision.cases, strict=True):
         del listed["ranges"]

@@ -42,7 +42,12 @@ def _digest(model: Model) -> str:
         plain.append([model.lottery.shares, model.lottery.standing, data.schema.control])
     if search.constraints is not None:
         fallback = None if callable(config.fallback) else config.fallback
-        plain.append([config.limits and vars(config.limits), fallback])
+        limits = config.limits and dict(vars(config.limits))
+        if limits and limits["max_departure"] is None:
+            del limits["max_departure"]
+        plain.append([limits, fallback])
+    if model.calibration.harms:
+        plain.append(model.prices.tolist())
     arrays = [
         *(data.observations, data.actions, data.rewards, data.starts, data.terminal, model.values),
         *(cases.members, cases.bounds, cases.counts, cases.beliefs, cases.situations),
@@ -51,6 +56,7 @@ def _digest(model: Model) -> str:
         *(weights for _, weights in sorted(search.encoder.weights.items())),
     ]
     arrays += [] if cases.radii is None else [cases.radii, model.expected]
+    arrays += [] if model.harm_values is None else [model.harm_values]
     arrays += [] if scaler.flags is None else [scaler.flags]
     plain.append([None if array is None else array.shape for array in arrays])
     digest = hashlib.sha256(json.dumps(plain).encode())

@@ -8,7 +8,7 @@ from typing import Any
 from abc_control.config import USUAL
 from abc_control.encoder.bearing import bearing_of
 from abc_control.method.model import Model
-from abc_control.method.results import LIMITING
+from abc_control.method.results import HARMING, LIMITING
 
 _SHARED_IN_FORMAT_3 = 0.6  # of the noise
 
@@ -24,12 +24,16 @@ def migrate_model(manifest: dict[str, Any]) -> None:
     searches are not read. No model before format 3 was tried in a world model.
     """
     manifest["data"] = (
-        dict.fromkeys(("unpaid", "probabilities", "clusters", "weights")) | manifest["data"]
+        dict.fromkeys(("unpaid", "probabilities", "clusters", "weights", "harms"))
+        | manifest["data"]
     )
     manifest["scaler"].setdefault("flags", None)
     manifest["config"] = {"heads": "all", "limits": None, "fallback": USUAL} | manifest["config"]
     manifest["config"].setdefault("max_cases", 2**31)  # every row was a case, and stays one
     manifest["model"] = {"step_weights": None, "losses": []} | manifest["model"]
+    manifest["model"] = {"harm_values": None, "courses": None} | manifest["model"]
+    manifest["config"].setdefault("harm_limits", None)
+    manifest["calibration"] = {"harms": [], "followed": []} | manifest["calibration"]
     planned = manifest["encoder"]["kind"] == "planned"
     shared = _SHARED_IN_FORMAT_3 * manifest["calibration"]["noise"] * planned
     absent_figures = {"bearing": None, "trust": 1.0, "shared_error": shared, "mean_effects": None}
@@ -66,7 +70,9 @@ def migrate_decision(version: int, decision: dict[str, Any]) -> None:
 
     Format 1 listed every row of each case. Format 2 called a case's estimated return "observed".
     """
-    decision |= dict.fromkeys({*LIMITING, "unlike", "logged"} - decision.keys(), NOT_RECORDED)
+    decision |= dict.fromkeys(
+        {*LIMITING, *HARMING, "unlike", "logged"} - decision.keys(), NOT_RECORDED
+    )
     if version == 2:
         for case in decision["cases"]:
             case |= {"estimated": case["observed"], "observed": NOT_RECORDED}

@@ -24,6 +24,7 @@ from abc_control.encoder.own import kind_of
 from abc_control.encoder.scaler import Scaler
 from abc_control.method.contest import Contest
 from abc_control.method.fallback import check_fallback
+from abc_control.method.harms import HarmLimit
 from abc_control.method.mean_effects import MeanEffects
 from abc_control.method.model import Calibration, Model
 from abc_control.method.search import Search
@@ -45,12 +46,12 @@ KEYS = {
         *("n_candidates", "candidates", "values", "discount", "trace_decay", "residual_penalty"),
         *("evidence_penalty", "action_width", "pool_radius", "epsilon", "quantile", "miss_rate"),
         *("seed", "belief", "usual_practice", "distance_weight", "heads", "limits", "fallback"),
-        "max_cases",
+        *("max_cases", "harm_limits"),
     ),
     "data": (
         *("observations", "actions", "rewards", "starts", "terminal", "episode_ids"),
         *("final_observations", "sources", "lines", "times", "components", "unpaid"),
-        *("probabilities", "clusters", "weights"),
+        *("probabilities", "clusters", "weights", "harms"),
     ),
     "scaler": (
         *("mean", "scale", "low", "high", "gaps", "action_mean", "action_scale", "transition"),
@@ -58,38 +59,17 @@ KEYS = {
     ),
     "encoder": ("kind", "history"),
     "cases": (
-        "members",
-        "bounds",
-        "counts",
-        "beliefs",
-        "situations",
-        "groups",
-        "n_groups",
-        "radii",
+        *("members", "bounds", "counts", "beliefs"),
+        *("situations", "groups", "n_groups", "radii"),
     ),
     "calibration": (
         *("residuals", "pool_radius", "noise", "return_scale", "n_neighbors", "cohort_size"),
-        *(
-            "effect",
-            "errors",
-            "predictable",
-            "ventures",
-            "trust",
-            "shared_error",
-            "bearing",
-            "mean_effects",
-        ),
+        *("effect", "errors", "predictable", "ventures", "trust", "shared_error", "bearing"),
+        *("mean_effects", "harms", "followed"),
     ),
     "model": (
-        "epsilon",
-        "held_out",
-        "episode_weights",
-        "values",
-        "expected",
-        "folds",
-        "step_weights",
-        "losses",
-        "contest",
+        *("epsilon", "held_out", "episode_weights", "values", "expected", "folds"),
+        *("step_weights", "losses", "contest", "harm_values", "courses"),
     ),
 }
 """The format, section by section. An array is a member of the file; the rest is in the manifest."""
@@ -131,6 +111,7 @@ def save_model(model: Model, path: str | PathLike[str]) -> str:
     manifest["model"]["contest"] = model.contest and asdict(model.contest)
     effects = model.calibration.mean_effects
     manifest["calibration"]["mean_effects"] = effects and asdict(effects)
+    manifest["calibration"]["harms"] = [asdict(harm) for harm in model.calibration.harms]
     return write_archive(path, manifest, arrays)
 
 
@@ -207,6 +188,7 @@ def _build(manifest: dict[str, Any], arrays: Arrays, own: Any) -> Model:
         parts["calibration"]["mean_effects"] = MeanEffects.from_json(
             parts["calibration"]["mean_effects"]
         )
+    parts["calibration"]["harms"] = tuple(HarmLimit(**h) for h in parts["calibration"]["harms"])
     belief, kind = _KINDS.get(parts["encoder"]["kind"], (DynamicsModel, Encoder))
     search = Search(
         Dataset(schema, **parts["data"]),
@@ -256,7 +238,8 @@ def _check(model: Model) -> None:
     belief_shape = len(cases), encoder.beliefs_with(windows, first, data.actions[:1]).shape[1]
     per_row = [data.actions, data.rewards, data.lines, data.times, model.values, model.held_out]
     per_row += [model.expected, model.folds, data.unpaid, model.step_weights]
-    per_row += [data.probabilities, data.clusters, data.weights]
+    per_row += [data.probabilities, data.clusters, data.weights, model.courses]
+    n_harms = len(data.schema.harms)
     effects = model.calibration.mean_effects
     per_episode = data.terminal, data.sources, data.final_observations, model.episode_weights
     checks = {
@@ -274,6 +257,9 @@ def _check(model: Model) -> None:
         "groups": cases.groups.shape == (len(cases),)
         and cases.n_groups == action_groups(data, data.actions[:1])[1]
         and 0 <= cases.groups.min() <= cases.groups.max() < cases.n_groups,
+        "harms": len(model.calibration.harms) == n_harms
+        and getattr(data.harms, "shape", ()) == (len(data), n_harms) * bool(n_harms)
+        and getattr(model.harm_values, "shape", ()) == (len(data), 2, n_harms) * bool(n_harms),
         "cohorts": _has_cohorts(model, windows),
         "ventures": set(model.calibration.ventures) <= set(range(data.schema.action.n_labels)),
         "bearing": np.shape(model.calibration.bearing) in ((), (len(data.schema.features) + 2,)),

@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict, deque
-from dataclasses import replace
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -73,15 +72,9 @@ def recorded_log(schema: Schema, path: str | PathLike[str], last: int | None) ->
             f"{path}: left out {counted(len(unread), 'line')}, first line {unread[0]}: damaged, "
             "or with other columns than this model's."
         )
-    observations, actions = (np.array([r for run in runs for r in run[i]]) for i in (0, 1))
-    starts, n = np.cumsum([0, *(len(seen) for seen, _ in runs)]), len(runs)
-    ends = np.full(n, schema.independent), tuple(range(n)), None, ("",) * n
-    lacking = replace(schema, components=())
-    log = Dataset(
-        lacking, observations, actions, None, starts, *ends, np.zeros(starts[-1], int), None
-    )
+    log = Dataset._of_episodes(schema, runs)
     owners, steps, advised, supported, times, names, numbers, positions = zip(
         *decisions, strict=True
     )
-    rows, advice = starts[list(owners)] + steps, (np.array(advised), np.array(supported))
+    rows, advice = log.starts[list(owners)] + steps, (np.array(advised), np.array(supported))
     return Recorded(log, rows, *advice, list(times), list(names), np.array(numbers), positions[0])

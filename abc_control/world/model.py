@@ -14,7 +14,8 @@ from abc_control.encoder.labels import label_flags
 from abc_control.encoder.scaler import Scaler
 from abc_control.encoder.torch_tools import one_thread
 from abc_control.method import large_logs, splits
-from abc_control.solvers.arrays import Bools, Ints, spans
+from abc_control.method.harms import priced
+from abc_control.solvers.arrays import Bools, Floats, Ints, spans
 from abc_control.solvers.perceptrons import N_MEMBERS
 from abc_control.solvers.statistics import copies
 from abc_control.world import training
@@ -38,6 +39,7 @@ class World:
         rows: Where those rows lie in the whole log.
         folds: For each of them, the member that never trained on it.
         movable: (n_features,) those that actions can move.
+        prices: What each harm takes off the rewards, in ``unit``; None for nothing.
     """
 
     networks: Networks
@@ -47,6 +49,13 @@ class World:
     unit: float
     movable: Bools
     edges: Edges
+    prices: Floats | None = None
+
+    def priced(self, prices: Floats) -> World:
+        """With each harm taken off the rewards, at a price in the log's units."""
+        if not prices.any():
+            return self
+        return replace(self, data=priced(self.data, prices / self.unit), prices=prices / self.unit)
 
     @classmethod
     def fit(cls, log: Dataset, config: Config, role: str, progress: Progress) -> World:

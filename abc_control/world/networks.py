@@ -67,6 +67,22 @@ class Rewards(NamedTuple):
         return (self.mean + self.scale * outputs).clamp(self.low, self.high)
 
 
+class Harms(NamedTuple):
+    """Predicts each harm from ``paying``, as a share of the (n_harms,) greatest in the log."""
+
+    network: Ensemble
+    greatest: Tensor
+
+    def by_own(self, inputs: Tensor) -> Tensor:
+        """(n, n_harms) by each row's own member."""
+        return self.greatest * by_members(self.network, inputs).sigmoid()
+
+    def by_all(self, inputs: Tensor) -> Tensor:
+        """(n, n_members, n_harms) by every member."""
+        outputs = self.network(inputs.expand(N_MEMBERS, -1, -1))
+        return self.greatest * outputs.transpose(0, 1).sigmoid()
+
+
 @dataclass(frozen=True, eq=False)
 class Networks:
     """Four members, each of which trained outside one fold of the log.
@@ -81,6 +97,7 @@ class Networks:
     codes: Ensemble | None
     ends: Ensemble | None
     rewards: Rewards
+    harms: Harms | None = None
 
     def next_changes(self, inputs: Tensor) -> Tensor:
         """(n, n_numbers) of the numbers' inputs."""

@@ -8,6 +8,7 @@ recur as they did, the logged actions give back the log, and two policies share 
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor
 
 from abc_control.corpus.dataset import Dataset
+from abc_control.method.harms import amounts_of
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.perceptrons import N_MEMBERS
 from abc_control.world.memory import tensor
@@ -23,6 +25,7 @@ from abc_control.world.networks import paying
 from abc_control.world.transitions import Transitions
 
 _CHUNK = 512  # rows of each fold
+_HARM_MISS = 1.5  # a factor
 _NOISY = 1 / 3  # the share of a typical change that is left unexplained
 
 
@@ -168,18 +171,52 @@ class Replay:
         """Of the steps between some states, each (n, n_steps).
 
         Returns:
-            The mean rewards less the charges at the edges, and the chances of going on.
+            The mean rewards less the charges at the edges and any priced harms, and the chances of
+            going on.
         """
+        rewards, going = self._mean(self.networks.rewards.__call__, states, actions)
+        following = torch.stack([state.histories for state in states[1:]], 1)
+        rewards = rewards - going * self.world.edges.charges(following)
+        if self.world.prices is not None:
+            rewards = rewards - self.harms(states, actions) @ tensor(self.world.prices)
+        return rewards, going
+
+    def harms(self, states: list[State], actions: list[Tensor], every: bool = False) -> Tensor:
+        """(n, n_steps, n_harms) their means at those steps; with ``every``, for each member."""
+        harms = self.networks.harms
+        assert harms is not None
+        predict = harms.by_all if every else harms.by_own
+        return self._mean(predict, states, actions)[0]
+
+    def logged_harms(self) -> Floats:
+        """(n_rows, n_members, n_harms) what each member predicts of the log's own steps."""
+        harms, after = self.networks.harms, self.after
+        assert harms is not None
+        step = self.memory, self.histories, self.memory.actions(self.log.actions)
+        ends = torch.from_numpy(after.ends[:, None])
+        inputs = torch.where(ends, paying(*step, None), paying(*step, self._following))
+        with torch.no_grad():
+            found = torch.cat([harms.by_all(part) for part in inputs.split(_CHUNK)])
+        return found.numpy() * ((after.onward | after.ends) & self.log.acted)[:, None, None]
+
+    def reproduces_harms(self) -> bool:
+        """Whether it expects about as much of each harm on the log's own steps as they had."""
+        shares = self.logged_harms().mean(axis=1).sum(axis=0) / amounts_of(self.log).sum(axis=0)
+        return bool(np.all((shares > 1 / _HARM_MISS) & (shares < _HARM_MISS)))
+
+    def _mean(
+        self, predict: Callable[[Tensor], Tensor], states: list[State], actions: list[Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """Of a figure that depends on whether each step is the last; and the chance that not."""
         networks, memory = self.networks, self.memory
         histories, taken = torch.stack([s.histories for s in states], 1), torch.stack(actions, 1)
         step = histories[:, :-1].flatten(0, 1), taken.flatten(0, 1)
         following = histories[:, 1:, : memory.n_inputs].flatten(0, 1)
-        rewards = networks.rewards(paying(memory, *step, following))
-        rewards = rewards - self.world.edges.charges(following)
-        going = networks.going(torch.cat(step, 1))
+        found, going = predict(paying(memory, *step, following)), networks.going(torch.cat(step, 1))
         if networks.ends is not None:
-            rewards = torch.lerp(networks.rewards(paying(memory, *step, None)), rewards, going)
-        return rewards.view(taken.shape[:2]), going.view(taken.shape[:2])
+            shaped = going.view(-1, *[1] * (found.dim() - 1))
+            found = torch.lerp(predict(paying(memory, *step, None)), found, shaped)
+        return found.unflatten(0, taken.shape[:2]), going.view(taken.shape[:2])
 
     def lacks_luck(self) -> bool:
         """Whether the readings that actions move, and the rewards, are nearly free of noise.

@@ -12,11 +12,12 @@ from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.ensemble import HIDDEN, CrossFitting, Ensemble, Loss
 from abc_control.encoder.scaler import Scaler
+from abc_control.method.harms import amounts_of
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.perceptrons import N_MEMBERS
 from abc_control.world.layout import Layout
 from abc_control.world.memory import Memory, tensor
-from abc_control.world.networks import Changes, Networks, Rewards, absent_levels, paying
+from abc_control.world.networks import Changes, Harms, Networks, Rewards, absent_levels, paying
 from abc_control.world.transitions import Transitions
 
 _WIDER = 64  # hidden units, where a network predicts many features
@@ -45,9 +46,9 @@ def train(
         bar.update()
         codes, ends = run.codes(), run.ends()
         bar.update()
-        rewards = run.rewards()
+        rewards, harms = run.rewards(), run.harms()
         bar.update()
-    return Networks(run.memory, run.layout, changes, codes, ends, rewards)
+    return Networks(run.memory, run.layout, changes, codes, ends, rewards, harms)
 
 
 class _Run:
@@ -132,12 +133,30 @@ class _Run:
         network = self._trained("rewards", rows, (1, HIDDEN), wanted, loss)
         return Rewards(network, mean, scale, float(rewards.min()), float(rewards.max()))
 
+    def harms(self) -> Harms | None:
+        if self.data.harms is None:
+            return None
+        rows = (self.after.onward | self.after.ends) & self.data.acted
+        amounts = amounts_of(self.data)[rows]
+        greatest = amounts.max(axis=0).clip(1e-30)
+        shares = (amounts / greatest).mean(axis=0).clip(1e-4, 1 - 1e-4)
+        sizes = tensor(1 / np.sqrt(shares * (1 - shares)))  # or the lasso would outweigh rare ones
+
+        def loss(outputs: Tensor, wanted: Tensor) -> Tensor:
+            losses = functional.binary_cross_entropy_with_logits(outputs, wanted, reduction="none")
+            return (sizes * losses).sum(2)
+
+        network = self._trained(
+            "harms", rows, (len(greatest), HIDDEN), amounts[None] / greatest, loss
+        )
+        return Harms(network, tensor(greatest))
+
     def _trained(
         self, what: str, rows: Bools, sizes: tuple[int, int], targets: Floats, loss: Loss
     ) -> Ensemble:
         """A network with so many outputs and hidden units."""
         scaler, inputs, past = self.memory.scaler, self.inputs, self.memory.past
-        if what == "rewards":
+        if what in ("rewards", "harms"):
             inputs, past = self.paying, past[self.memory.paying]
         network = Ensemble(inputs.shape[1], sizes[0], scaler, self.generator, sizes[1])
         penalties = _FOR_LABELS if what in ("next codes", "ends") else _FOR_NUMBERS

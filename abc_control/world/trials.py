@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from abc_control.encoder.torch_tools import one_thread
 from abc_control.method.batch import Batch
+from abc_control.method.harms import counts_once, exposures_of, rates_of
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Floats, Ints
+from abc_control.solvers.perceptrons import N_MEMBERS
 from abc_control.world.replay import Replay
 
 Policy = Callable[[Floats, Floats, Ints, Ints], Floats]
@@ -18,6 +23,22 @@ Policy = Callable[[Floats, Floats, Ints, Ints], Floats]
 
 _MOST_DECISIONS, _LEAST_RUNS = 16_000, 50
 _OVER = 0.005  # a run that is less likely than this to have gone on is not asked again
+
+
+class Runs(NamedTuple):
+    """What a policy came to, with an entry for each run.
+
+    Attributes:
+        returns: In the log's units.
+        alive: (n_runs, horizon) the chance that each step is reached.
+        seen: (n_runs, horizon, n_features) the stored observations there, if the replay holds any.
+        harms: (n_runs, n_members, n_harms) their totals, as each member predicts them.
+    """
+
+    returns: Floats
+    alive: Floats
+    seen: Floats
+    harms: Floats
 
 
 class Trials:
@@ -41,29 +62,84 @@ class Trials:
     def logged(self, rewards: Floats) -> Floats:
         """(n_runs,) the returns of the log's (n_rows,) rewards, charged as any controller's are."""
         charged = rewards - self.replay.world.unit * self.replay.logged_charges()
-        steps = np.arange(self.horizon)
-        found = charged[(self.firsts[:, None] + steps).clip(max=len(rewards) - 1)]
-        return (found * (steps < self.lengths[:, None])) @ self._discounts
+        return self.along(charged) @ self._discounts
 
-    def returns(self, policy: Policy) -> Floats:
-        """(n_runs,) in the log's units."""
+    def run(self, policy: Policy) -> Runs:
         replay, [(rows, real)] = self.replay, self.replay.parts(self.firsts, len(self.firsts))
         runs, state = np.searchsorted(self.firsts, rows), replay.start(rows)
         alive, totals = real.astype(float), np.zeros(len(rows))
         actions = np.zeros((len(rows), replay.log.actions.shape[1]))
+        reached = np.zeros((len(rows), self.horizon))
+        seen = np.full((*reached.shape, replay.log.observations.shape[1]), np.nan)
+        harms = np.zeros((len(rows), N_MEMBERS, len(replay.log.schema.harms)))
         with one_thread(), torch.no_grad():
             for step, discount in enumerate(self._discounts):
                 alive *= step < self._limits[runs]
                 if len(at := np.flatnonzero(alive > _OVER)) == 0:
                     break
+                reached[:, step], seen[:, step] = alive, state.seen[:, -1]
                 actions[at] = policy(state.seen[at], state.taken[at], state.steps[at], rows[at])
                 scaled = replay.memory.actions(actions)
                 before, state = state, replay.step(state, scaled, actions)
                 rewards, going = (
                     p[:, 0].numpy() for p in replay.outcomes([before, state], [scaled])
                 )
+                if harms.size:
+                    found = replay.harms([before, state], [scaled], every=True)[:, 0].numpy()
+                    harms += alive[:, None, None] * found
                 totals, alive = totals + discount * alive * rewards, alive * going
-        return replay.world.unit * np.bincount(runs, totals).astype(float)
+        order = np.flatnonzero(real)[np.argsort(runs[real])]
+        return Runs(replay.world.unit * totals[order], reached[order], seen[order], harms[order])
+
+    def predicted(self) -> Floats:
+        """A ``Runs``' ``seen`` under the logged actions, but without the log's own luck.
+
+        With that luck, they would give back the log whatever the model's faults.
+        """
+        replay = self.replay.without_luck(np.random.default_rng(0))
+        actions, steps = np.nan_to_num(self.along(replay.log.actions)), count()
+        trials = Trials(replay, self.firsts, self.lengths, 1.0)
+
+        def logged(seen: Floats, taken: Floats, at: Ints, firsts: Ints) -> Floats:
+            return actions[np.searchsorted(self.firsts, firsts), next(steps)]
+
+        return trials.run(logged).seen
+
+    def harm_changes(self, runs: Runs) -> Floats:
+        """(n_runs, n_harms) whose means are the changes in the harms' rates, against the log."""
+        return self._changes(runs).mean(axis=1)
+
+    def harm_doubts(self, runs: Runs) -> Floats:
+        """(n_harms,) the jackknife error of those means, from how the members differ."""
+        return np.sqrt((N_MEMBERS - 1) * self._changes(runs).mean(axis=0).var(axis=0))
+
+    def _changes(self, runs: Runs) -> Floats:
+        """By each member. It is compared with its own view of the log, so its bias cancels."""
+        log, (harms, n_steps, exposures) = self.replay.log, self._logged_harms
+        longer = np.outer(
+            runs.alive.sum(axis=1) - n_steps, exposures / n_steps.mean() * ~counts_once(log)
+        )
+        return (
+            runs.harms - harms - (np.nan_to_num(rates_of(log)) * longer)[:, None]
+        ) / exposures.clip(1e-9)
+
+    @cached_property
+    def _logged_harms(self) -> tuple[Floats, Floats, Floats]:
+        """Each run's totals by each member, the steps behind them, and a mean run's exposures."""
+        replay = self.replay
+        counted = (replay.after.onward | replay.after.ends) & replay.log.acted
+        totals = (
+            self.along(part).sum(axis=1)
+            for part in (replay.logged_harms(), counted.astype(float), exposures_of(replay.log))
+        )
+        harms, n_steps, exposures = totals
+        return harms, n_steps, exposures.mean(axis=0)
+
+    def along(self, figures: Floats) -> Floats:
+        """(n_runs, horizon, ...) those of each run's logged rows, and 0 beyond them."""
+        steps = np.arange(self.horizon)
+        found = figures[(self.firsts[:, None] + steps).clip(max=len(figures) - 1)]
+        return (found.T * (steps < self.lengths[:, None]).T).T
 
 
 def affordable(lengths: Ints) -> Ints:

@@ -21,6 +21,7 @@ from abc_control.corpus.readers.roles.default_features import twin_names
 from abc_control.corpus.readers.roles.ends import lagging
 from abc_control.corpus.readers.roles.episodes import arrange
 from abc_control.corpus.readers.roles.features import match_features
+from abc_control.corpus.readers.roles.harms import find_harms
 from abc_control.corpus.readers.roles.options import ORDER
 from abc_control.corpus.readers.roles.rewards import RewardSpec, find_rewards, names_in
 from abc_control.corpus.readers.roles.unassigned import refuse_merged, refuse_unordered
@@ -96,7 +97,8 @@ def read_further(
         if rewards and (role != "probability" or table.matches(name))
     }
     roles = Roles(table.origin, columns, (), True, design=design, **order)  # type: ignore[arg-type]
-    roles = replace(roles, reward_spec=reward_spec())
+    harms = find_harms(table, dict(schema.harms)) if rewards else {}
+    roles = replace(roles, reward_spec=reward_spec(), harms=harms)
     data = assemble(schema, roles, episodes, observations, actions, following, table.names)
     return data, table, episodes.order
 
@@ -142,7 +144,8 @@ def _request(schema: Schema, further: Sequence[str], rewards: bool) -> Request:
     as_text = [*order, *(f.name for f in schema.features if f.labels is not None)]
     if schema.action.discrete:
         as_text += schema.action.columns
-    paid = [name for text in _amounts(schema) for name in names_in(text)]
+    outcomes = *_amounts(schema), *dict(schema.harms).values()
+    paid = [name for text in outcomes for name in names_in(text)]
     as_text += [schema.cluster] if schema.cluster else []
     optional = [
         *further,

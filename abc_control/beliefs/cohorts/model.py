@@ -47,9 +47,11 @@ class CohortModel(Model):
     ) -> Self:
         """Train the networks, and make a model in which episodes and steps have these weights."""
 
-    @abstractmethod
     def revalued(self, revision: Revision, progress: Progress) -> tuple[Floats, Floats]:
-        """``values`` and ``expected`` after an edit that keeps the networks."""
+        """``values`` and ``expected`` after an edit that keeps the networks. Here they stay."""
+        assert self.values is not None
+        assert self.expected is not None
+        return self.values[revision.origins], self.expected[revision.origins]
 
     @classmethod
     def fit(
@@ -106,7 +108,13 @@ class CohortModel(Model):
         found = rows.calibration(search, size)
         calibration = replace(self.calibration, noise=found.noise, return_scale=found.return_scale)
         figures = values, expected, revision.folds, revision.step_weights
-        return type(self)(search, calibration, self.epsilon, held_out, weights, *figures).tested()
+        model = type(self)(search, calibration, self.epsilon, held_out, weights, *figures)
+        harms, courses = (
+            None if part is None else part[revision.origins]
+            for part in (self.harm_values, self.courses)
+        )
+        model = replace(model, harm_values=harms, courses=courses)
+        return model if harms is not None else model.tested()
 
     @cached_property
     def encoder(self) -> CohortEncoder:

@@ -118,6 +118,8 @@ class Lookahead:
         owners, actions = practice.candidates(_CANDIDATES)
         if search.constraints is not None and search.config.limits is not None:
             feasible = search.constraints.after(self.log, rows)
+            if search.config.limits.max_departure is not None:
+                actions = search.constraints.near(actions, practice.usual[owners])
             actions = feasible.nearest(owners, actions, practice.likelihoods)
         weighed = search.weigh(windows, skip, owners, actions, n_neighbors)
         hull, owners = weighed.hull, weighed.owners

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from abc_control.beliefs.cohorts import training
+from abc_control.beliefs.planned.courses import Courses, courses_of
 from abc_control.beliefs.planned.effect import effect_of
 from abc_control.beliefs.planned.encoder import KIND, PlannedEncoder, PlannedPractice
 from abc_control.beliefs.planned.planner import ContinuousPlanner, DiscretePlanner, Planner
@@ -30,6 +31,8 @@ class Plan(NamedTuple):
         folds, values: Theirs. A value is the return after the logged action, less that after the
             usual one.
         effect: The result of the test of effect.
+        harms: (n_rows, 2, n_harms) like the values, and the totals after the usual action.
+        courses: What the model foresees of some of the log's rows.
     """
 
     encoder: PlannedEncoder
@@ -37,17 +40,22 @@ class Plan(NamedTuple):
     folds: Ints
     values: Floats
     effect: float
+    harms: Floats
+    courses: Courses
 
 
-def fit_plan(log: Dataset, config: Config, progress: Progress) -> Plan:
-    world = World.fit(log, config, TEACHER, progress)
+def fit_plan(log: Dataset, config: Config, progress: Progress, world: World | None) -> Plan:
+    """With a world that has prices, the values are net of the harms."""
+    world = world or World.fit(log, config, TEACHER, progress)
     with one_thread(config.device):
         run = _Run(log, world, config)
         run.planner.train(progress)
-        values = run.value_rows(progress)
-        effect = effect_of(run.planner)
+        values, harms = run.value_rows(progress)
+        effect, courses = effect_of(run.planner), courses_of(run.planner, run.encoder)
     encoder = replace(run.encoder, weights=training.in_rewards(run.encoder.weights, world.unit))
-    return Plan(encoder, world.rows[run.rows], run.folds, values * world.unit, effect)
+    return Plan(
+        encoder, world.rows[run.rows], run.folds, values * world.unit, effect, harms, courses
+    )
 
 
 class _Run(training.Training[PlannedEncoder]):
@@ -65,8 +73,8 @@ class _Run(training.Training[PlannedEncoder]):
         kind = DiscretePlanner if log.schema.action.discrete else ContinuousPlanner
         self.planner: Planner = kind(world, self.learn_practice(self.inputs), config)
 
-    def value_rows(self, progress: Progress) -> Floats:
-        """Roll each row out, and train the networks that place it."""
+    def value_rows(self, progress: Progress) -> tuple[Floats, Floats]:
+        """Roll each row out, and train the networks that place it. Returns a ``Plan``'s figures."""
         planner = self.planner
         if isinstance(planner, ContinuousPlanner):
             self.learn(planner.actor.weights("planner"))
@@ -75,7 +83,8 @@ class _Run(training.Training[PlannedEncoder]):
         if isinstance(practice, PlannedPractice):
             tried.append(practice.planned)
         returns = self._returns(planner.replay, np.arange(len(self.rows)), tried, progress)
-        self._learn_expected(returns[:, 0])
+        harms, prices = self._harms(tried[:2]), planner.replay.world.prices
+        self._learn_expected(returns[:, 0] + (0.0 if prices is None else harms[:, 0] @ prices))
         gains = returns[:, 1:] - returns[:, :1]
         if planner.replay.networks.codes is not None:
             gains = self._steadied(gains, tried)
@@ -83,7 +92,17 @@ class _Run(training.Training[PlannedEncoder]):
             self.learn(planner.actor.weights("advantage", planner.unit))
         else:
             self._learn_advantage(tried, gains)
-        return gains[:, 0]
+        return gains[:, 0], np.stack([harms[:, 1] - harms[:, 0], harms[:, 0]], axis=1)
+
+    def _harms(self, tried: list[Floats]) -> Floats:
+        """(n_rows, len(tried), n_harms) after each action, and then the planner's."""
+        replay = self.planner.replay
+        found = np.zeros((len(self.rows), len(tried), len(replay.log.schema.harms)))
+        for rows, real in replay.parts(self.rows, 256) if found.size else ():
+            at = np.searchsorted(self.rows, rows)
+            first = torch.stack([replay.memory.actions(actions[at]) for actions in tried], 1)
+            found[at[real]] = self.planner.harms(replay, replay.start(rows), first).numpy()[real]
+        return found
 
     def _steadied(self, gains: Floats, tried: list[Floats]) -> Floats:
         """Average in rollouts with the codes drawn afresh. A code that flips swamps any effect."""

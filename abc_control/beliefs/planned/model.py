@@ -24,6 +24,9 @@ from abc_control.world.suitability import why_no_model
 if TYPE_CHECKING:
     from distributed import Client
 
+    from abc_control.beliefs.planned.fitting import Plan
+    from abc_control.world.model import World
+
 _SHARED = 0.6  # of the error of one row's value
 
 
@@ -49,14 +52,16 @@ class PlannedModel(CohortModel):
         step_weights: Floats | None,
         config: Config,
         progress: Progress,
+        world: World | None = None,
     ) -> Self:
+        """It plans in the ``world`` if one is given, and then at that one's prices."""
         if why := why_no_model(data):
             raise InputError(
                 f"the planned belief needs a model of the system, but {why}. Fit with another."
             )
         from abc_control.beliefs.planned.fitting import fit_plan  # it imports torch
 
-        plan, folds = fit_plan(data, config, progress), np.full(len(data), -1)
+        plan, folds = fit_plan(data, config, progress, world), np.full(len(data), -1)
         folds[plan.rows] = plan.folds
         values, expected = _estimated(plan.encoder, data, folds)
         values[plan.rows] = plan.values
@@ -67,20 +72,44 @@ class PlannedModel(CohortModel):
         model = cls.of(rows, effects, held_out, weights, step_weights, averages.lottery)
         assert model.values is not None
         shrunk_by = np.sqrt(np.mean((values - model.values)[data.acted] ** 2))
+        model = model._with_rollouts(plan, world)
         return model.having(
             effect=plan.effect,
             shared_error=_SHARED * float(np.hypot(model.calibration.noise, shrunk_by)),
             mean_effects=averages.summed_up(averages.regress()),
         ).tested()
 
+    def _with_rollouts(self, plan: Plan, world: World | None) -> Self:
+        """With the rows' courses and harms, and with values of the reward alone."""
+        n_rows, cases, (rows, features, changes) = (
+            len(self.search.data),
+            self.search.cases,
+            plan.courses,
+        )
+        courses = np.full((n_rows, *changes.shape[1:]), np.nan, np.float32)
+        courses[rows] = changes
+        model = replace(self, courses=courses if features else None).having(followed=features)
+        if not plan.harms.size:
+            return model
+        harms, rolled = np.zeros((n_rows, *plan.harms.shape[1:])), np.zeros(n_rows, bool)
+        harms[plan.rows], rolled[plan.rows] = plan.harms, True
+        # A row that the model had no room for takes its cohort's mean.
+        totals, counts = (
+            np.add.reduceat(x[cases.members], cases.bounds[:-1]) for x in (harms, 1 * rolled)
+        )
+        spare = ~rolled[cases.members]
+        harms[cases.members[spare]] = (totals / counts.clip(1)[:, None, None])[cases.owners[spare]]
+        paid = (
+            0.0
+            if world is None or world.prices is None
+            else harms[:, 0] @ world.prices * world.unit
+        )
+        assert self.values is not None
+        return replace(model, values=self.values + paid, harm_values=harms)
+
     def revised(self, revision: Revision, progress: Progress) -> Self:
         retrains = revision.retrains or bool((revision.origins < 0).any())
         return super().revised(replace(revision, retrains=retrains), progress)
-
-    def revalued(self, revision: Revision, progress: Progress) -> tuple[Floats, Floats]:
-        assert self.values is not None
-        assert self.expected is not None
-        return self.values[revision.origins], self.expected[revision.origins]
 
     def values_in(
         self, data: Dataset, folds: Ints | None, progress: Progress, client: Client | None

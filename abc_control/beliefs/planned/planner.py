@@ -117,6 +117,34 @@ class Planner(ABC):
         later = torch.cat([rewards[:, 1:], self._value(states[-1].histories)[:, None]], 1)
         return (rewards[:, 0] + (discounts.cumprod(1) * later).sum(1)).view(first.shape[:2])
 
+    @torch.no_grad()
+    def harms(self, replay: Replay, state: State, first: Tensor) -> Tensor:
+        """(n, k, n_harms) their discounted totals after the same, for as long as any rollout."""
+        copies = state.at(np.arange(len(first)).repeat(first.shape[1]))
+        states, actions = self.path(replay, copies, self.depth, first.flatten(0, 1))
+        discounts = self.discount * replay.outcomes(states, actions)[1]
+        reached = torch.cat([torch.ones(len(discounts), 1), discounts[:, :-1]], 1).cumprod(1)
+        totals = (reached[..., None] * replay.harms(states, actions)).sum(1)
+        return totals.unflatten(0, first.shape[:2])
+
+    def path(
+        self,
+        replay: Replay,
+        state: State,
+        depth: int,
+        first: Tensor | None = None,
+        usual: bool = False,
+    ) -> tuple[list[State], list[Tensor]]:
+        """The states and actions after any ``first`` action, under its own or the usual ones."""
+        states, actions = [state], []
+        for step in range(min(depth, self.depth)):
+            if step or first is None:
+                actions.append(self.habit(states[-1]) if usual else self.act(states[-1]))
+            else:
+                actions.append(first)
+            states.append(replay.step(states[-1], actions[-1]))
+        return states, actions
+
     def _inputs(self, state: State) -> Tensor:
         return state.histories[:, : self.memory.n_recent]
 
@@ -151,10 +179,7 @@ class Planner(ABC):
     def _roll_out(
         self, replay: Replay, state: State, depth: int, first: Tensor | None = None
     ) -> _Rollout:
-        states, actions = [state], []
-        for step in range(min(depth, self.depth)):
-            actions.append(self.act(states[-1]) if step or first is None else first)
-            states.append(replay.step(states[-1], actions[-1]))
+        states, actions = self.path(replay, state, depth, first)
         rewards, going = replay.outcomes(states, actions)
         return _Rollout(states, rewards, self.discount * going)
 
@@ -193,7 +218,11 @@ class ContinuousPlanner(Planner):
     def act(self, state: State) -> Tensor:
         (mean, spread), plans = self._moments(state), self.actor(self._inputs(state)[None])[0]
         reach = REACH * (spread**2 + LEAST_SPREAD**2).sqrt()
-        return self._allowed(state, torch.addcmul(mean, reach, plans.tanh()).clamp(*self._bounds))
+        wanted = torch.addcmul(mean, reach, plans.tanh())
+        if self.rules is not None and np.isfinite(self.rules.max_departure).any():
+            most = tensor(self.rules.max_departure / self.memory.scaler.action_scale)
+            wanted = wanted.clamp(mean - most, mean + most)
+        return self._allowed(state, wanted.clamp(*self._bounds))
 
     def habit(self, state: State, rng: np.random.Generator | None = None) -> Tensor:
         if rng is None:

@@ -76,7 +76,11 @@ class ResponseModel(CohortModel):
 
     def revised(self, revision: Revision, progress: Progress) -> Self:
         config, known = self.search.config, self.calibration.mean_effects
-        if revision.retrains or not _means_lead(revision.data, config, known):
+        if (
+            revision.retrains
+            or self.calibration.harms
+            or not _means_lead(revision.data, config, known)
+        ):
             return super().revised(revision, progress)
         assert isinstance(revision.encoder, ResponseEncoder)
         assert revision.folds is not None
@@ -86,6 +90,8 @@ class ResponseModel(CohortModel):
         return CohortModel.revised(renewed, replace(revision, encoder=encoder), progress)
 
     def revalued(self, revision: Revision, progress: Progress) -> tuple[Floats, Floats]:
+        if self.calibration.harms:  # its advantage network learned the rewards net of those
+            return super().revalued(revision, progress)
         return _values(
             revision.encoder,
             revision.data,

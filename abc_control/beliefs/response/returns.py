@@ -86,6 +86,7 @@ class Returns:
         owners, actions = practice.candidates(_CANDIDATES)
         usual = practice.usual
         if feasible is not None:
+            actions = feasible.constraints.near(actions, usual[owners])
             actions = feasible.nearest(owners, actions, practice.likelihoods)
             usual = feasible.nearest(np.arange(len(usual)), usual, practice.likelihoods)
         likelihoods = practice.likelihoods(owners, actions)

@@ -14,8 +14,11 @@ from abc_control.common.progress import progress_bar
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.readers.formats.sources import Source
 from abc_control.encoder.model import Encoder
+from abc_control.estimation.doubly_robust import Contrasts, Gain, doubly_robust
+from abc_control.estimation.steps import LEAST_DESCRIBED, LEAST_EPISODES, Steps
 from abc_control.evaluation.assessment import verdict
 from abc_control.evaluation.assessment.changes import Description
+from abc_control.evaluation.assessment.courses import courses_of
 from abc_control.evaluation.assessment.disclosure import Disclosure
 from abc_control.evaluation.assessment.outcomes import (
     LOOK_ALIKE,
@@ -28,11 +31,11 @@ from abc_control.evaluation.assessment.outcomes import (
 from abc_control.evaluation.assessment.results import Finding, Findings
 from abc_control.evaluation.assessment.sensitivity import recorded_strengths, sensitivity_of
 from abc_control.evaluation.assessment.stability import stability_of
-from abc_control.evaluation.doubly_robust import Contrasts, Gain, doubly_robust
+from abc_control.evaluation.assessment.targeting import targeting_of
 from abc_control.evaluation.judged import Terms, to_judge
+from abc_control.evaluation.modelled import modelled_runs
 from abc_control.evaluation.offline import evaluation_of, shares
 from abc_control.evaluation.results import Evaluation
-from abc_control.evaluation.steps import LEAST_DESCRIBED, LEAST_EPISODES, Steps
 from abc_control.evaluation.verdict import reliable
 from abc_control.explain.effects import describe_staying
 from abc_control.method.batch import Advice
@@ -108,7 +111,9 @@ def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> F
         )
         bar.update()
 
-    evaluation = evaluation_of(judged, gain, terms)
+    runs = modelled_runs(judged, terms)
+    evaluation = evaluation_of(judged, gain, runs, terms)
+    courses, left_out = courses_of(runs, described.reliance) if steps.times.any() else ({}, ())
     agreeing = described.agree(by_rules, steps.advice)
     rates = shares(steps, seed, departures=(departs, acted), rules=(agreeing, acted))
     needed = verdict.more_episodes(model, evaluation, gain) if gain else None
@@ -116,7 +121,7 @@ def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> F
         evaluation = _without_estimates(evaluation)
     usage = [described.usage(actions) for actions in (steps.taken, steps.advice, advice.usual)]
     if steps.n_units < LEAST_DESCRIBED:
-        evaluation, usage = replace(evaluation, logged_value=None), [{}] * 3
+        evaluation, usage = replace(evaluation, logged_value=None, harms={}), [{}] * 3
     findings = Findings(
         verdict=evaluation.verdict,
         reason=evaluation.reason,
@@ -148,6 +153,10 @@ def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> F
         stability=stability_of(model, steps, advice, n_refits, limits, seed, progress)
         if n_refits
         else None,
+        harms=evaluation.harms,
+        targeting=targeting_of(judged) if rewarded else {},
+        courses=courses,
+        courses_left_out=left_out,
     )
     randomised = steps.probabilities is not None and not steps.times.any()
     stays = describe_staying(model)

@@ -11,11 +11,11 @@ import numpy as np
 from scipy.special import bdtr
 
 from abc_control.common.text import show
+from abc_control.estimation.steps import Steps
 from abc_control.evaluation.assessment.disclosure import Disclosure
 from abc_control.evaluation.assessment.reliance import reliance_of
 from abc_control.evaluation.assessment.results import Rule, Shift
 from abc_control.evaluation.situations import Situations, simplified
-from abc_control.evaluation.steps import Steps
 from abc_control.evaluation.trees import MOST_ROWS, Path, Region, Splits, measured
 from abc_control.method.batch import Advice, batches_in
 from abc_control.method.model import Model

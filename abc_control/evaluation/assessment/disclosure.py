@@ -10,7 +10,7 @@ from itertools import count
 
 import numpy as np
 
-from abc_control.evaluation.steps import LEAST_DESCRIBED, Steps
+from abc_control.estimation.steps import LEAST_DESCRIBED, Steps
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 _MOST_TRIED = 300  # sets of episodes; a harder case counts as unsafe

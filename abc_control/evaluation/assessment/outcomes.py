@@ -22,11 +22,11 @@ from abc_control.corpus.readers.formats.sources import Source
 from abc_control.corpus.readers.roles.features import cells_of
 from abc_control.corpus.readers.roles.rewards import find_rewards, names_in
 from abc_control.encoder.model import Encoder
+from abc_control.estimation.doubly_robust import doubly_robust
+from abc_control.estimation.steps import LEAST_DESCRIBED, LEAST_EPISODES, Steps
 from abc_control.evaluation.assessment.disclosure import Disclosure
 from abc_control.evaluation.assessment.results import Finding
-from abc_control.evaluation.doubly_robust import doubly_robust
 from abc_control.evaluation.situations import round_cuts
-from abc_control.evaluation.steps import LEAST_DESCRIBED, LEAST_EPISODES, Steps
 from abc_control.evaluation.verdict import reliable
 from abc_control.method.estimate import Estimate
 from abc_control.method.model import Model

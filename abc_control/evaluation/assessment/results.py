@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from abc_control.common.checks import real
-from abc_control.evaluation.results import Evaluation, Verdict
+from abc_control.evaluation.results import Evaluation, HarmRate, Verdict
 from abc_control.evaluation.situations import Condition, in_words
 from abc_control.evaluation.trees import Region
 from abc_control.method.estimate import Estimate
+
+Quartiles = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,44 @@ class Stability:
 
 
 @dataclass(frozen=True)
+class Targeting:
+    """A Qini curve: the gain from giving one action to those whom the controller ranks first.
+
+    Attributes:
+        baseline: The action that the others get.
+        shares: Of the people, from 0 to 1.
+        gains: At each of those, in everyone's mean reward. At random, it would grow in a line.
+        area: Between the curve and that line.
+        verdict: Whether targeting is "better" or "worse" than chance, or the log "cannot tell".
+    """
+
+    baseline: str
+    shares: tuple[float, ...]
+    gains: tuple[Estimate, ...]
+    area: Estimate
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Course:
+    """One reading over time, among the held-out episodes that are still under way.
+
+    Attributes:
+        steps: From each episode's start.
+        logged: At each, the lower quartile, the median and the upper quartile.
+        advised: The same as a model of the system estimates them under the advice.
+        reproduced: The median that the model predicts from the logged actions alone.
+        miss: How far that is from the logged median on average, in standard deviations.
+    """
+
+    steps: tuple[int, ...]
+    logged: tuple[Quartiles, ...]
+    advised: tuple[Quartiles, ...]
+    reproduced: tuple[float, ...]
+    miss: float
+
+
+@dataclass(frozen=True)
 class Findings:
     """The fields of ``Assessment``, which documents them."""
 
@@ -147,3 +187,7 @@ class Findings:
     sensitivity: Sensitivity | None
     placebos: tuple[Finding, ...]
     stability: Stability | None
+    harms: dict[str, HarmRate]
+    targeting: dict[str, Targeting]
+    courses: dict[str, Course]
+    courses_left_out: tuple[str, ...]

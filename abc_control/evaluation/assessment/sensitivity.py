@@ -13,10 +13,10 @@ several steps it is summed along the log's own paths, so it holds to first order
 import numpy as np
 from scipy.special import expit
 
+from abc_control.estimation.doubly_robust import Gain
+from abc_control.estimation.steps import Steps
 from abc_control.evaluation.assessment.results import Sensitivity
-from abc_control.evaluation.doubly_robust import Gain
 from abc_control.evaluation.situations import Column, Situations
-from abc_control.evaluation.steps import Steps
 from abc_control.solvers.arrays import Bools, Floats
 
 _STRENGTHS = np.r_[100:300:5, 300:1000:25, 1000:2001:100] / 100

@@ -11,8 +11,8 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import keep_episodes
 from abc_control.editing.edits import refitted
 from abc_control.editing.weights import weights_of
+from abc_control.estimation.steps import Steps
 from abc_control.evaluation.assessment.results import Stability
-from abc_control.evaluation.steps import Steps
 from abc_control.method.batch import Advice, advise_in
 from abc_control.method.model import Model
 from abc_control.method.splits import sample_of, units_of

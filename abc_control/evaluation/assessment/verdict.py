@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from abc_control.common.messages import counted
 from abc_control.common.text import percent, show
+from abc_control.estimation.doubly_robust import Gain
+from abc_control.estimation.steps import LEAST_EPISODES
 from abc_control.evaluation.arms import beside_the_best
 from abc_control.evaluation.assessment.results import Finding, Findings, Sensitivity
-from abc_control.evaluation.doubly_robust import Gain
+from abc_control.evaluation.harms import describe_passing
 from abc_control.evaluation.results import Evaluation
-from abc_control.evaluation.steps import LEAST_EPISODES
 from abc_control.evaluation.verdict import CANNOT_TELL, reliable
 from abc_control.method.estimate import Estimate, Z
 from abc_control.method.model import Model
@@ -68,7 +69,7 @@ def concluded(
             "cannot change, so this log is likely to mislead."
         )
         return replace(found, verdict="cannot tell", reason=reason, more_episodes=None)
-    parts = [found.reason]
+    parts, harms = [found.reason], ""
     by_model = _rests_on_model(found)
     if (
         found.verdict != "cannot tell"
@@ -77,12 +78,15 @@ def concluded(
         and not by_model
     ):
         parts = [_plainly(found, found.gain, found.evaluation.logged_value.value)]
+    if parts != [found.reason] or (found.evaluation.doubts and found.verdict == "cannot tell"):
+        harms = describe_passing(found.harms)
     if found.verdict == "better":
-        parts.append(beside_the_best(found.evaluation).strip())
+        parts.append(beside_the_best(found.evaluation, bool(found.harms)).strip())
     if found.evaluation.doubts and found.verdict == "cannot tell":
         parts = [f"{CANNOT_TELL}: {found.evaluation.doubts['dr']}."]
     elif found.evaluation.doubts:
         parts.append(f"Also, {found.evaluation.doubts['dr']}.")
+    parts.append(harms)
     if (n_episodes := found.evaluation.n_episodes) < LEAST_EPISODES and not found.sensitivity:
         parts.append(f"With {counted(n_episodes, 'held-out episode')}, every figure here is rough.")
     if why_it_stays:
@@ -113,7 +117,7 @@ def concluded(
 
 
 def _rests_on_model(found: Findings) -> bool:
-    """Whether it is a "worse" that the doubly robust estimate does not give."""
+    """Whether it is a "worse" that the doubly robust estimate of the gain does not give."""
     shown = found.sensitivity and found.gain and found.gain.high is not None and found.gain.high < 0
     return found.verdict == "worse" and not shown
 

@@ -9,12 +9,13 @@ from statistics import fmean
 from abc_control.common.messages import counted
 from abc_control.common.sections import Band, Block, Interval, Section, Table
 from abc_control.common.text import percent, show, show_action
+from abc_control.estimation.steps import LEAST_DESCRIBED, LEAST_EPISODES
+from abc_control.evaluation.assessment import figures
 from abc_control.evaluation.assessment.changes import RARE
 from abc_control.evaluation.assessment.results import Finding, Findings, Sensitivity
 from abc_control.evaluation.assessment.verdict import describe_return, factor, failed
-from abc_control.evaluation.results import written
+from abc_control.evaluation.results import harm_table, written
 from abc_control.evaluation.situations import in_words
-from abc_control.evaluation.steps import LEAST_DESCRIBED, LEAST_EPISODES
 from abc_control.method.estimate import Estimate
 
 _MOST_LISTED, _MOST_RELIED = 12, 5
@@ -27,6 +28,8 @@ _HEADLINES = {
 
 
 def headline(found: Findings) -> str:
+    if any(one.standing == "over" for one in found.harms.values()):
+        return "It is likely to pass the limit on a harm"
     fragile = found.verdict != "cannot tell" and found.sensitivity and found.sensitivity.fragile
     return _HEADLINES[found.verdict] + ", but that is fragile" * bool(fragile)
 
@@ -36,6 +39,9 @@ def sections(found: Findings) -> list[Section]:
         "What it would change": _changes(found),
         "The controller in plain rules": _rules(found),
         "Whether it is better": _value(found),
+        "Whether it keeps the limits on harms": _harms(found),
+        "What would have happened": figures.courses(found),
+        "If only some can be treated": figures.targeting(found),
         "Where the log is too thin to say": _overlap(found),
         "Whether the log could mislead": _confounding(found),
         "Whether it is stable": _stability(found),
@@ -178,6 +184,17 @@ def _value(found: Findings) -> Iterator[Block]:
         yield _table("Fifth", "Stated", "Held out", found.fifths, marked=True)
     elif found.changes:
         yield "The departures are too few to check the advantages that it states."
+
+
+def _harms(found: Findings) -> Iterator[Block]:
+    if found.harms:
+        head, *rows = harm_table(found.harms)
+        yield Table(head, rows, n_texts=2)
+        yield (
+            "Each rate is a mean over the steps at which the harm is known. The log's is observed, "
+            "and the controller's are estimates. A harm is within its limit, or over it, if a "
+            "whole interval is, give or take a tenth of the limit."
+        )
 
 
 def _short(found: Findings) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from abc_control.corpus.log import EpisodeId
 from abc_control.evaluation.monitoring import sensors
+from abc_control.evaluation.monitoring.harms import WatchedHarm, watched_harms
 from abc_control.evaluation.monitoring.isolation import sources_of
 from abc_control.evaluation.monitoring.surprises import WINDOWS, Expectations
 from abc_control.method.model import Model
@@ -86,6 +87,7 @@ class Watched:
     supported: float
     agreement: float | None
     unjudged: tuple[str, ...]
+    harms: dict[str, WatchedHarm]
     periods: tuple[Period, ...] = field(repr=False)
     model: str = field(repr=False)
     columns: tuple[str, str] = field(repr=False)
@@ -138,14 +140,17 @@ def watch(
     # A cell that has never moved, for longer than it should, may be stuck since before the log.
     still = [names[j] for j in np.flatnonzero((runs[-1] == len(rows)) & (runs[-1] > longest))]
     blind = still or len(rows) < WINDOWS[1] or set(unjudged) & set(expectations.usual)
+    harms = watched_harms(model, log, rows, len(shown))
+    amiss = alarms or any(harm.over for harm in harms.values())
     return Watched(
-        verdict="drift" if alarms else "cannot tell" if blind else "no drift",
+        verdict="drift" if amiss else "cannot tell" if blind else "no drift",
         n_rows=len(shown),
         alarms=tuple(alarms),
         sources=tuple(sources),
         supported=float(advice.supported[shown].mean()),
         agreement=_mean(agrees[shown]),
         unjudged=tuple(dict.fromkeys(unjudged + still * (not alarms))),
+        harms=harms,
         periods=tuple(map(period, np.array_split(shown, count))),
         model=fingerprint(model),
         columns=(

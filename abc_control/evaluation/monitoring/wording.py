@@ -4,7 +4,9 @@ from abc_control.common.messages import counted
 from abc_control.common.sections import Lines, Section, Table
 from abc_control.common.text import percent, show, show_list
 from abc_control.evaluation.monitoring import watching
+from abc_control.evaluation.monitoring.harms import WatchedHarm
 from abc_control.evaluation.monitoring.watching import Alarm, Period, Watched
+from abc_control.method.harms import GRACE, show_rate
 
 _MEANINGS = {
     watching.OUTSIDE: "A reading is far from any in the model's log: a new regime or unit.",
@@ -20,6 +22,9 @@ _MOST_DRAWN = 12
 
 def headline(found: Watched) -> str:
     subjects = list(dict.fromkeys(alarm.subject for alarm in found.alarms))
+    if over := [name for name, harm in found.harms.items() if harm.over]:
+        drift = f", with drift in {show_list(subjects)}" * bool(subjects)
+        return f"The harm {show_list(over)} is above its limit{drift}"
     if found.verdict == "cannot tell":
         return "These rows are too few to tell whether there is drift"
     if found.sources and subjects[1:]:
@@ -33,7 +38,19 @@ def summary(found: Watched) -> str:
         text += f", and the advice is what was done at {percent(found.agreement)}"
     if found.unjudged:
         text += f". There are too few steps in a row to judge {show_list(found.unjudged)}"
-    return f"{_source(found)}{text}."
+    harms = (_harm(name, harm) for name, harm in found.harms.items())
+    return " ".join([f"{_source(found)}{text}.", *harms])
+
+
+def _harm(name: str, harm: WatchedHarm) -> str:
+    if harm.rate is None:
+        return f"These rows cannot show the harm {show(name)}."
+    rate, limit = (show_rate(one, harm.event) for one in (harm.rate, harm.limit))
+    chance = ", which chance could explain" * (harm.rate > GRACE * harm.limit and not harm.over)
+    return (
+        f"The harm {show(name)} has a logged rate of {rate} in {counted(harm.n_steps, 'step')}, "
+        f"against a limit of {limit}{chance}."
+    )
 
 
 def _source(found: Watched) -> str:

@@ -20,6 +20,7 @@ from abc_control.corpus.readers.roles.design import check_control, with_design
 from abc_control.corpus.readers.roles.ends import realigned
 from abc_control.corpus.readers.roles.episodes import Episodes
 from abc_control.corpus.readers.roles.features import fit_features, match_features
+from abc_control.corpus.readers.roles.harms import read_harms
 from abc_control.corpus.readers.roles.ties import refuse_copies
 from abc_control.corpus.schema import Schema
 from abc_control.solvers.arrays import Bools, Floats, Ints
@@ -76,6 +77,7 @@ def assemble(
         sources=(source,) * len(episodes.ids),
         lines=lines,
         times=episodes.times,
+        harms=read_harms(roles.harms, ~np.isnan(actions[:, 0]), episodes),
     )
     data = rewards.added_to(data)
     flagged = numeric.read_flags(roles.timeout)[episodes.last_rows] if roles.timeout else False

@@ -13,6 +13,7 @@ from abc_control.corpus.readers.cells.names import DAY_NAMES, as_name, as_names,
 from abc_control.corpus.readers.cells.table import Preset, Table
 from abc_control.corpus.readers.cells.times import dated, is_clock, is_day
 from abc_control.corpus.readers.roles.default_features import reason_to_leave_out
+from abc_control.corpus.readers.roles.harms import Harms, find_harms, outcome_columns
 from abc_control.corpus.readers.roles.options import CONVENTIONAL_NAMES, ORDER, Columns
 from abc_control.corpus.readers.roles.rewards import Formula, RewardSpec, find_rewards
 from abc_control.corpus.schema import DESIGN
@@ -46,6 +47,7 @@ class Roles:
     categorical: Collection[Column] = ()
     design: dict[str, Column] = field(default_factory=dict)
     left_out: dict[Column, str] = field(default_factory=dict)
+    harms: Harms = field(default_factory=dict)
 
 
 def conventional_roles(table: Table, columns: Columns) -> dict[str, Any]:
@@ -127,12 +129,17 @@ def assign_roles(table: Table, columns: Columns) -> Roles:
     taken = [*single.items(), *design.items(), *(("action", column) for column in action)]
     taken += [(role, source) for role, source in reward_spec.uses() if isinstance(source, Column)]
 
-    left_out = _ignored(table, columns)
+    left_out, harms = _ignored(table, columns), find_harms(table, columns.harms or {})
     categorical = _find_all(table, columns.categorical, "given as categorical")
     if columns.features is None:
         used = {column for _, column in taken} | ({date} if date and date.texts else set())
         spare = [column for column in table.columns.values() if column not in used]
         left_out = _spent(table, reward_spec) | left_out
+        order = list(table.columns.values())
+        undecided = [c for c in spare if c not in left_out and c not in categorical]
+        later = order[order.index(action[0]) :]
+        later = later * any(column in spare for column in order[: order.index(action[0])])
+        left_out |= outcome_columns(harms, reward_spec, undecided, later)
         features = _default_features(table, spare, categorical, left_out)
     else:
         features = _find_all(table, columns.features, "given as a feature")
@@ -155,6 +162,7 @@ def assign_roles(table: Table, columns: Columns) -> Roles:
         categorical=set(categorical),
         design=design,
         left_out=left_out,
+        harms=harms,
         **single,
     )
 

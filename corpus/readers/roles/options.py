@@ -13,6 +13,7 @@ from abc_control.corpus.readers.cells.column import cell_text
 from abc_control.corpus.readers.cells.names import DAY_NAMES, as_name, as_names, is_list
 from abc_control.corpus.readers.cells.table import Request, Table
 from abc_control.corpus.readers.roles.default_features import twin_names
+from abc_control.corpus.readers.roles.harms import checked_harms
 from abc_control.corpus.readers.roles.rewards import names_in
 from abc_control.corpus.schema import DESIGN
 
@@ -71,6 +72,7 @@ class Columns:
     duration: str | None = None
     event: str | None = None
     horizon: float | None = None
+    harms: Mapping[str, str] | None = None
 
     def request(self) -> Request:
         if self.encoding is not None:
@@ -89,7 +91,11 @@ class Columns:
         named = [*as_text, *(as_names(self.action) or ["action"])]
         rest = (self.terminal, self.timeout, self.start, self.features, self.ignore)
         named += [name for given in rest for name in as_names(given)] + self.given(*DESIGN)
-        amounts = as_names(self.reward) + as_names(self.outcome)
+        amounts = [
+            *as_names(self.reward),
+            *as_names(self.outcome),
+            *checked_harms(self.harms).values(),
+        ]
         named += [name for text in amounts for name in names_in(text)]
         for role in ("episode", "time"):
             as_text += CONVENTIONAL_NAMES[role] if getattr(self, role) is None else ()
@@ -113,6 +119,7 @@ class Columns:
         return {
             "encoding": self.encoding,
             "independent": bool(self.independent),
+            "harms": tuple(checked_harms(self.harms).items()),
             "missing": None if self.missing is None else tuple(as_names(self.missing)),
             "empty": tuple((str(k), cell_text(v)) for k, v in (self.empty or {}).items()),
             "lagged": None if self.lagged is None else tuple(as_names(self.lagged)),

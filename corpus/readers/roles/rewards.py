@@ -133,9 +133,9 @@ def find_rewards(
 ) -> RewardSpec:
     texts = list(reward) if isinstance(reward, Mapping) else [] if reward is None else [reward]
     reward_spec = RewardSpec(
-        [_find_amount(table, str(text), "reward") for text in texts],
+        [find_amount(table, str(text), "reward") for text in texts],
         check_weights(reward) if isinstance(reward, Mapping) else (),
-        None if outcome is None else _find_amount(table, outcome, "outcome"),
+        None if outcome is None else find_amount(table, outcome, "outcome"),
     )
     names = [source.name for _, source in reward_spec.uses()]
     if twice := [name for name in names if names.count(name) > 1]:
@@ -160,7 +160,7 @@ def names_in(text: str) -> list[str]:
         return [text]
 
 
-def _find_amount(table: Table, text: str, role: str) -> Column | Formula:
+def find_amount(table: Table, text: str, role: str) -> Column | Formula:
     """Take ``text`` as a column's name if there is one, and else as an expression."""
     if table.matches(text) or (re.fullmatch(r"[^\W\d][\w .]*|", text) and not names_in(text)[2:]):
         return table.find(text, f"given as the {role}")

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from abc_control import Dataset
+from abc_control.estimation.steps import Steps
 from abc_control.evaluation.situations import Situations, in_words, round_cuts
-from abc_control.evaluation.steps import Steps
 from abc_control.evaluation.trees import Splits
 
 pytestmark = pytest.mark.filterwarnings("ignore::abc_control.InputWarning")

@@ -22,9 +22,9 @@ from scipy.linalg import lu_factor, lu_solve
 from scipy.special import stdtrit
 
 from abc_control.encoder.model import Encoder
-from abc_control.evaluation.basis import Basis
-from abc_control.evaluation.bootstrap import effective_size
-from abc_control.evaluation.steps import Steps
+from abc_control.estimation.basis import Basis
+from abc_control.estimation.bootstrap import effective_size
+from abc_control.estimation.steps import Steps
 from abc_control.method.estimate import Estimate
 from abc_control.solvers.arrays import Bools, Floats, Ints
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from abc_control.evaluation.results import Estimate
+from abc_control.method.estimate import Estimate
 from abc_control.solvers.arrays import Floats
 
 Statistic = Callable[[Floats], Floats]

@@ -17,7 +17,7 @@ import numpy as np
 from abc_control.beliefs.cohorts.encoder import CohortEncoder
 from abc_control.encoder.model import Encoder
 from abc_control.encoder.practice import DiscretePractice
-from abc_control.evaluation.steps import Steps
+from abc_control.estimation.steps import Steps
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 _SAMPLE = 2000  # rows that fix the scalings and the centres

@@ -1,0 +1,1 @@
+"""The doubly robust estimator of what advice would change, which fits and evaluations share."""
