@@ -21,7 +21,10 @@ def describe_harms(decision: Recommendation) -> str | None:
         beside = "" if decision.candidates[0]._usual else f", against {usual} with {other}"
         parts.append(f"{show(harm.name)} {advice}{beside}")
     span = "" if model.search.data.one_step else ", as discounted totals over the next steps"
-    return f"With {show_action(decision.action)}, its cases expect{span}: {'; '.join(parts)}."
+    advice = show_action(decision.action)
+    if decision.candidates[0]._usual and model.has_usual:
+        advice += ", which is also the usual action"
+    return f"Its cases expect these after the advice ({advice}){span}: {'; '.join(parts)}."
 
 
 def _amount(model: Model, harm: HarmLimit, amount: float | None) -> str:

@@ -34,8 +34,8 @@ def outlook_panel(decision: Recommendation) -> ForecastPanel | None:
         table.append([show(one.feature), str(one.steps), show(now), *ranges])
         intervals.append([Interval(middle, low, high, now) for low, middle, high in ways])
     heading = (
-        f"Medians and ranges, after {show_action(decision.action)} now and like advice later, "
-        "beside usual practice from now on."
+        f"These are medians and ranges. The advice is {show_action(decision.action)} now, and a "
+        "planner's actions later. Usual practice is followed from now on."
     )
     legend = "The advice above usual practice"
     return ForecastPanel(

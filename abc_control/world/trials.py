@@ -91,19 +91,27 @@ class Trials:
         order = np.flatnonzero(real)[np.argsort(runs[real])]
         return Runs(replay.world.unit * totals[order], reached[order], seen[order], harms[order])
 
-    def predicted(self) -> Floats:
-        """A ``Runs``' ``seen`` under the logged actions, but without the log's own luck.
+    def predicted(self, n_ahead: int) -> Floats:
+        """A ``Runs``' ``seen`` under the logged actions, from a fresh start every so many steps.
 
-        With that luck, they would give back the log whatever the model's faults.
+        It lacks the log's own luck, which would give back the log whatever the model's faults.
+        Those who last long were lucky or unlucky to, so a whole run would miss them unfairly.
         """
         replay = self.replay.without_luck(np.random.default_rng(0))
-        actions, steps = np.nan_to_num(self.along(replay.log.actions)), count()
-        trials = Trials(replay, self.firsts, self.lengths, 1.0)
+        runs, starts = np.nonzero(np.arange(0, self.horizon, n_ahead) < self.lengths[:, None])
+        starts *= n_ahead
+        lengths = np.minimum(self.lengths[runs] - starts, n_ahead + 1)
+        stretches = Trials(replay, self.firsts[runs] + starts, lengths, 1.0)
+        actions, steps = np.nan_to_num(stretches.along(replay.log.actions)), count()
 
         def logged(seen: Floats, taken: Floats, at: Ints, firsts: Ints) -> Floats:
-            return actions[np.searchsorted(self.firsts, firsts), next(steps)]
+            return actions[np.searchsorted(stretches.firsts, firsts), next(steps)]
 
-        return trials.run(logged).seen
+        seen, found = stretches.run(logged).seen, self.along(replay.log.observations)
+        for ahead in range(1, stretches.horizon):
+            reached = ahead < lengths
+            found[runs[reached], starts[reached] + ahead] = seen[reached, ahead]
+        return found
 
     def harm_changes(self, runs: Runs) -> Floats:
         """(n_runs, n_harms) whose means are the changes in the harms' rates, against the log."""

@@ -14,6 +14,7 @@ from abc_control.evaluation.verdict import verdict
 from abc_control.experiments.noisy.repeated import InertClinic
 from abc_control.method.batch import actor_of
 from abc_control.method.estimate import Estimate
+from abc_control.method.outlook import outlook_of
 from abc_control.method.rollouts import Histories
 from abc_control.selection.referee import UNREPRODUCED, Referee
 
@@ -21,16 +22,18 @@ PLANNED = replace(tanks.BRIEF, belief="planned")
 HASTY = replace(PLANNED, n_updates=60)
 
 
-def played(controller):
-    """Fresh episodes' actions and rewards."""
-    actor = actor_of(controller._model)
-
+def rule_of(actor):
     def rule(seen, taken, _):
         actions = np.pad(taken, [(0, 0), (0, 1)], constant_values=np.nan)[..., None]
         unpaid = np.zeros(seen.shape[:2]), np.zeros(len(seen))
         return actor(Histories(taken.shape[1], np.arange(len(seen)), seen, actions, *unpaid))[:, 0]
 
-    return tanks.play(rule, seed=9)[1:]
+    return rule
+
+
+def played(controller):
+    """Fresh episodes' actions and rewards."""
+    return tanks.play(rule_of(actor_of(controller._model)), seed=9)[1:]
 
 
 def decisions(controller, n=30):
@@ -242,3 +245,48 @@ def test_a_fit_never_calls_the_users_fallback():
 
     controller = Controller.fit(tanks.log(n=40), Config(n_updates=30, fallback=loop))
     assert controller._model.contest.entries
+
+
+def test_the_assessments_course_under_the_advice_is_the_one_that_really_follows():
+    actor = actor_of(tanks.controller()._model)
+    levels = tanks.play(rule_of(actor), n=100, seed=9)[0][:, 10, 0]
+    found = tanks.controller().assess(tanks.log(n=100, seed=9), n_refits=0)
+    [(_, course)] = found.courses.items()  # no action moves the weather
+    logged = tanks.play(tanks.habit, n=100, seed=9)[0][:, 10, 0]
+    assert course.logged[10] == pytest.approx(np.quantile(logged, [0.25, 0.5, 0.75]), abs=0.08)
+    assert course.advised[10] == pytest.approx(np.quantile(levels, [0.25, 0.5, 0.75]), abs=0.15)
+    assert course.logged[10][1] > course.advised[10][1] + 0.3
+    assert course.miss < 0.1
+
+
+def test_a_course_that_the_model_cannot_reproduce_is_left_out_with_the_reason():
+    found = tanks.controller().assess(tanks.log(n=40, seed=9, gain=-0.6), n_refits=0)
+    assert found.courses == {}
+    assert "left out, because the model does not reproduce" in " ".join(str(found).split())
+
+
+def test_a_report_foresees_the_next_steps_unless_no_model_was_checked():
+    controller, (seen, taken, _) = tanks.controller(), tanks.play(tanks.habit, 60, seed=8)
+    rule, inside = rule_of(actor_of(controller._model)), []
+
+    def taking_over(seen, taken, dice):
+        return (rule if taken.shape[1] >= 5 else tanks.habit)(seen, taken, dice)
+
+    for i, level in enumerate(tanks.play(taking_over, 60, seed=8)[0][:, 9, 0]):
+        decision = controller.decide(seen[i, :6], taken[i, :5])
+        found = outlook_of(controller._model, decision.cases, seen[i, 5])
+        inside += [one.advised[0] < level < one.advised[2] for one in found if one.steps == 4]
+    assert len(inside) > 50
+    assert np.mean(inside) > 0.65
+    assert "Under usual practice" in decision.to_html()
+    assert "left out, because the fit did not check" in wards.decision().to_html()
+
+
+def test_the_advice_departs_no_further_from_usual_practice_than_allowed():
+    log, limits = tanks.log(n=60), Limits(max_departure=0.2)
+    found = [
+        one.decide_all(tanks.log(n=10, seed=3), every_step=True)
+        for one in (tanks.controller(), Controller.fit(log, replace(PLANNED, limits=limits)))
+    ]
+    free, limited = ((one.action - one.usual_action).abs().max() for one in found)
+    assert 0.1 < limited <= 0.2 + 1e-6 < free

@@ -42,10 +42,15 @@ def test_every_option_is_a_flag(configured):
         "epsilon",
         "miss_rate",
         "limits",
+        "harm_limits",
     }:
         words += [f"--{name.replace('_', '-')}", getattr(wanted, name)]
     assert configured(*words) == wanted
     assert configured() == Config()
+    assert configured("--harm-limit", "a=2%", "--harm-limit", "b=3").harm_limits == {
+        "a": 0.02,
+        "b": 3,
+    }
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

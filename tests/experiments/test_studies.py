@@ -20,6 +20,7 @@ FIGURES = {
     "outside": set(),
     "noisy": set(),
     "trials": set(),
+    "harms": set(),
     "exact": set(),
 }
 

@@ -9,7 +9,8 @@ from abc_control.evaluation.modelled import Modelled
 from abc_control.solvers.arrays import Floats
 
 LEAST_UNDER_WAY = 20  # episodes, so that no quartile singles one out
-MOST_MISS = 0.5  # standard deviations of the reading
+CHECKED_AHEAD = 8  # steps
+_MOST_MISS = 0.25  # standard deviations of the reading
 _MOST_READINGS = 4
 
 
@@ -30,7 +31,7 @@ def courses_of(
     if not moved:
         return {}, ("the model of the system finds no numeric reading that the actions move",)
     logged, recorded = trials.along(log.observations), trials.along(np.ones(len(log)))
-    predicted, weights = trials.predicted(), modelled.weights[:, None]
+    predicted, weights = trials.predicted(CHECKED_AHEAD), modelled.weights[:, None]
     found, left_out = {}, []
     for j in sorted(moved, key=lambda j: -reliance.get(names[j], 0.0))[:_MOST_READINGS]:
         known = recorded * ~np.isnan(logged[..., j])
@@ -46,10 +47,10 @@ def courses_of(
         )
         medians = np.array([own, check])[..., 1]
         miss = float(np.abs(np.diff(medians, axis=0)).mean() / layout.scaler.scale[j])
-        if miss > MOST_MISS:
+        if miss > _MOST_MISS:
             left_out.append(
                 f"the model does not reproduce the logged course of {names[j]}: it misses the "
-                f"median by {miss:.2f} standard deviations, where {MOST_MISS} is allowed"
+                f"median by {miss:.2f} standard deviations, where {_MOST_MISS} is allowed"
             )
             continue
         reproduced = tuple(medians[1].tolist())

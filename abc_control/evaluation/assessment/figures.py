@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from abc_control.common.sections import Block, Lines, Table
 from abc_control.common.text import percent, show
-from abc_control.evaluation.assessment.courses import LEAST_UNDER_WAY
+from abc_control.evaluation.assessment.courses import CHECKED_AHEAD, LEAST_UNDER_WAY
 from abc_control.evaluation.assessment.results import Course, Findings, Quartiles, Targeting
 from abc_control.evaluation.results import written
 
@@ -68,9 +68,9 @@ def courses(found: Findings) -> Iterator[Block]:
         head = ["Reading", "At step", "Observed", "Advised (estimate)", "The model's miss"]
         yield Table(head, [[*row, miss] for row, miss in zip(rows, misses, strict=True)])
         yield (
-            "As a check, the model predicts each course from its start and the logged actions. "
-            "Its miss is how far that median lies from the observed one, in standard deviations. "
-            "A model that reproduces the log can still be wrong about other actions."
+            f"As a check, the model predicts up to {CHECKED_AHEAD} steps ahead from the logged "
+            "actions. Its miss is how far that median lies from the observed one, in standard "
+            "deviations. A model that reproduces the log can still be wrong about other actions."
         )
     for why in found.courses_left_out:
         yield f"{'One reading' if found.courses else 'This'} is left out, because {why}."

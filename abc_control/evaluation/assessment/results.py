@@ -144,7 +144,7 @@ class Course:
         steps: From each episode's start.
         logged: At each, the lower quartile, the median and the upper quartile.
         advised: The same as a model of the system estimates them under the advice.
-        reproduced: The median that the model predicts from the logged actions alone.
+        reproduced: The median that the model predicts some steps ahead, from the logged actions.
         miss: How far that is from the logged median on average, in standard deviations.
     """
 

@@ -144,12 +144,15 @@ class Pricing:
         # Against the log's own rate, that rate's error cancels.
         errors = np.hypot(trial.errors, rate_errors(self._data) * (limits != self._rates))
         rates = (self._rates + trial.changes).clip(0)
-        found = (
-            replace(harm, estimate=rounded(rate), error=rounded(error))
-            for harm, rate, error in zip(harms, rates, errors, strict=True)
-        )
+        found = map(_as_stored, harms, rates, errors)
         over = (rates > limits) | (rates + _SURE * errors > GRACE * limits)
         return _Tried(model.having(harms=tuple(found)), trial, over)
+
+
+def _as_stored(harm: HarmLimit, rate: float, error: float) -> HarmLimit:
+    logged = rounded(harm.logged)
+    limit = logged if harm.limit == harm.logged else harm.limit
+    return replace(harm, limit=limit, logged=logged, estimate=rounded(rate), error=rounded(error))
 
 
 def _with_safe_standing(model: Model) -> Model:

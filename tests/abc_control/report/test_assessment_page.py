@@ -2,6 +2,7 @@ import browsing
 import numpy as np
 import pandas as pd
 import pytest
+import tanks
 
 from abc_control import Controller, Dataset
 from toy_logs import TABLE
@@ -26,7 +27,7 @@ def content():
 
 def test_the_page_fits_a_laptop_a_phone_and_paper(opened, content):
     with opened(content) as page:
-        assert page.locator("figure svg").count() == 1
+        assert page.locator("figure svg").count() == 2  # the bounds, and the Qini curve
         assert page.locator(".interval").count() >= 10
         assert browsing.layout_faults(page) == []
 
@@ -48,3 +49,15 @@ def test_the_monitors_page_fits_too(opened):
         assert browsing.MARKUP in page.locator("h1").inner_text()
         assert (page.locator("figure svg").count(), page.locator("img").count()) == (4, 0)
         assert browsing.layout_faults(page) == []
+
+
+def test_the_estimated_courses_fit_on_both_pages(opened):
+    seen, taken, _ = tanks.play(tanks.habit, 1, seed=8)
+    pages = {
+        "Under usual practice": tanks.controller().decide(seen[0, :6], taken[0, :5]),
+        "advised (estimate)": tanks.controller().assess(tanks.log(n=40, seed=9), n_refits=0),
+    }
+    for words, result in pages.items():
+        with opened(result.to_html()) as page:
+            assert words in page.content()
+            assert browsing.layout_faults(page) == []
