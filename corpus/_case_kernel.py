@@ -4,7 +4,6 @@ import numpy as np
 
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.compiling import kernel, step
-from abc_control.solvers.lanes import short_loops
 
 _PRIOR_ROWS = 8.0  # how many rows the usual noise is worth, beside a case's own variance
 _MOST_COMPARED = 128  # rows of a case, evenly spaced
@@ -48,7 +47,6 @@ def appraise(
 
     An error is √ Σ (difference in weight)² × variance / rows, over the cases of both blends.
     """
-    short_loops()
     n, m = support.shape
     scatters, priors = np.empty((n, m)), np.empty((n, m))  # two parts of each mean's variance
     for q in range(n):
@@ -100,7 +98,6 @@ def compare(
     moments: Floats,
 ) -> None:
     """Add up the (3, n_blends, len(features)) ``moments`` of ``Cases.compare``, from zeros."""
-    short_loops()
     for q in range(len(support)):
         for i in range(support.shape[1]):
             case = support[q, i]
@@ -140,7 +137,6 @@ def widen(
     residuals: Floats,
 ) -> None:
     """Raise residuals to a share of the distance to their cases, in units of any ``radii``."""
-    short_loops()
     for q in range(len(support)):
         residual, reach = residuals[q], share * np.sqrt(spreads[q])
         residual = reach if reach > residual else residual

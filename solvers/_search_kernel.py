@@ -4,7 +4,7 @@ import numpy as np
 
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.compiling import kernel, step
-from abc_control.solvers.lanes import (
+from abc_control.solvers.vectors import (
     N_LANES,
     every,
     first_set,

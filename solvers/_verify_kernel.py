@@ -17,13 +17,14 @@ Hidden units are numbered through all layers. ``fastmath`` is limited to reorder
 sums, which lets them vectorise; the verifier's tolerance is far above that rounding.
 """
 
+from functools import partial
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from abc_control.solvers.arrays import Floats, Ints
+from abc_control.solvers.compiling import kernel
 
 BEST_FIRST = 1024
 """With more boxes waiting than this, the search goes depth first, which bounds its memory."""
@@ -33,7 +34,7 @@ _ALPHA_STEPS = 3
 _DESCENT_STEPS = 8
 _DESCENT_EVERY = 32  # boxes
 
-_kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+_kernel = partial(kernel, fastmath={"reassoc", "contract"})
 
 
 class Hidden(NamedTuple):

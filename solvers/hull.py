@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from abc_control.common.errors import InputError
 from abc_control.solvers import _hull_cvxpy, _hull_kernel
 from abc_control.solvers.arrays import Bools, Floats, Ints, as_floats
-from abc_control.solvers.compiling import await_the_hull
 from abc_control.solvers.neighbors import build_forest, nearest
 from abc_control.solvers.threads import run_in_blocks
 
@@ -103,7 +102,6 @@ def decompose_over(
     A query without neighbours gets no support and an infinite residual. One that ``follows`` the
     query before starts from that one's support, which is quicker if they are close.
     """
-    await_the_hull()
     hull = _blank(queries, neighbors)
     follows = np.zeros(len(queries), bool) if follows is None else follows
     parts = np.ascontiguousarray(queries), np.ascontiguousarray(neighbors), follows

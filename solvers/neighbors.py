@@ -11,8 +11,8 @@ import numpy as np
 from abc_control.solvers import _search_kernel
 from abc_control.solvers._search_kernel import LEAF_SIZE
 from abc_control.solvers.arrays import Floats, Ints
-from abc_control.solvers.lanes import N_LANES, aligned
 from abc_control.solvers.threads import run_in_blocks
+from abc_control.solvers.vectors import N_LANES, aligned
 
 _SAMPLE = 32  # points that show which side of a node is the widest
 

@@ -4,17 +4,6 @@ import numpy as np
 
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.compiling import kernel
-from abc_control.solvers.lanes import (
-    N_LANES,
-    every,
-    first_set,
-    higher,
-    highest,
-    load,
-    lower,
-    short_loops,
-    store,
-)
 
 _SHORTEST_CHAIN = 12  # fewer queries lie too far apart to help one another
 _LONGEST_CHAIN = 256  # ordering takes the square of this
@@ -35,32 +24,27 @@ def farthest_first(points: Floats, units: Floats, sizes: Ints, n: int) -> tuple[
     """
     n_sets, room, dim = points.shape
     owners, picks, count = np.empty(n_sets * n, np.int64), np.empty((n_sets * n, dim)), 0
-    scaled, gaps = np.empty((dim, room + N_LANES)), np.empty(room + N_LANES)
+    scaled, gaps = np.empty((room, dim)), np.empty(room)
     for s in range(n_sets):
         size, pick = sizes[s], 0
-        for i in range(size + N_LANES):
-            gaps[i] = np.inf if i < size else 0.0
+        for i in range(size):
+            gaps[i] = np.inf
             for c in range(dim):
-                scaled[c, i] = points[s, i, c] / units[c] if i < size else 0.0
+                scaled[i, c] = points[s, i, c] / units[c]
         for _ in range(n if size else 0):
-            owners[count], highs = s, every(0.0)
+            owners[count], last, largest = s, pick, 0.0
             for c in range(dim):
                 picks[count, c] = points[s, pick, c]
             count += 1
-            for i in range(0, size, N_LANES):
-                squares = every(0.0)
+            for i in range(size):
+                squares = 0.0
                 for c in range(dim):
-                    gap = load(scaled, c, i) - scaled[c, np.uint64(pick)]
-                    squares += gap * gap
-                squares = lower(squares, load(gaps, i))
-                store(squares, gaps, i)
-                highs = higher(squares, highs)
-            largest, pick = highest(highs), 0
+                    squares += (scaled[i, c] - scaled[last, c]) ** 2
+                gaps[i] = min(gaps[i], squares)
+                if gaps[i] > largest:
+                    pick, largest = i, gaps[i]
             if largest == 0:
                 break
-            while not load(gaps, pick) == largest:  # noqa: SIM201  (a mask has no !=)
-                pick += N_LANES
-            pick += first_set(load(gaps, pick) == largest)
     return owners[:count], picks[:count]
 
 
@@ -71,7 +55,6 @@ def chains(points: Floats, units: Floats, owners: Ints) -> tuple[Ints, Ints, Boo
     Returns:
         The points' new order, its inverse, and whether each place carries on from the one before.
     """
-    short_loops()
     n, dim = points.shape
     order, places, follows = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n, np.bool_)
     scaled, start = np.empty((n, dim)), 0
@@ -105,7 +88,6 @@ def distinct(firsts: Floats, owners: Ints, points: Floats, n: int) -> tuple[Ints
 
     ``firsts`` is empty, or has a point for every owner to put before its others.
     """
-    short_loops()
     room, dim = len(firsts) + len(points), points.shape[1]
     whose, kept = np.empty(room, np.int64), np.empty((room, dim))
     count = start = i = j = 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.compiling import kernel, step
-from abc_control.solvers.lanes import N_LANES, aligned, exp, load, store
+from abc_control.solvers.vectors import N_LANES, aligned, exp, load, store
 
 N_MEMBERS = 4
 """Of a cross-fitted ensemble: each member trains outside one fold of the log."""

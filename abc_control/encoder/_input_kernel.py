@@ -5,7 +5,7 @@
                 how many it has; the input for a gap, or -1
     flags       (n_labels, 2) the inputs that each label sets
     moments     (2, n_action_inputs) mean and scale
-    regression  (n_inputs + 2, n_inputs in whole lanes) slopes, offsets and the innovations' scale
+    regression  (n_inputs + 2, n_inputs) slopes, offsets and the innovations' scale
 
 Outputs arrive as zeros.
 """
@@ -17,7 +17,6 @@ import numpy as np
 from abc_control.corpus.labels import UNSEEN
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.compiling import kernel, step
-from abc_control.solvers.lanes import N_LANES, load, short_loops, store
 
 _CLIP = 1e12  # standard deviations; absurd inputs stay absurd without overflowing
 _CLOCK = 12**0.5  # evenly spread steps then have a variance of 1
@@ -91,12 +90,12 @@ def cut(
         tokens[present, width - 1] = clock(steps[q], last_step) if last_step else 0.0
         strange[q] |= 0 < n_missing == len(figures)
         for token in range(present if raw else present + depth, present, -1):
-            for c in range(0, n_inputs, N_LANES):
-                store(load(regression, n_inputs, c), changes, c)
+            for c in range(n_inputs):
+                changes[c] = regression[n_inputs, c]
             for k in range(n_inputs):
                 value = tokens[token, k]
-                for c in range(0, n_inputs if value else 0, N_LANES):
-                    store(load(changes, c) + value * load(regression, k, c), changes, c)
+                for c in range(n_inputs if value else 0):
+                    changes[c] += value * regression[k, c]
             for c in range(n_inputs):
                 missed = tokens[token - 1, c] - (tokens[token, c] + changes[c])
                 tokens[token, c] = believed[c] * missed / regression[n_inputs + 1, c]
@@ -118,7 +117,6 @@ def _standard(value: float, mean: float, scale: float) -> float:
 def _observation(
     figures: Floats, places: Ints, flags: Ints, stored: Floats, row: int, inputs: Floats, at: int
 ) -> None:
-    short_loops()
     for j in range(len(figures)):
         value = stored[row, j]
         if value != value:
@@ -135,7 +133,6 @@ def _observation(
 def _action(
     moments: Floats, discrete: bool, stored: Floats, row: int, inputs: Floats, at: int, first: int
 ) -> None:
-    short_loops()
     unknown, size = discrete & (stored[row, 0] == UNSEEN), moments.shape[1]
     for c in range(stored.shape[1]):
         unknown |= stored[row, c] != stored[row, c]

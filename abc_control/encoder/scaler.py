@@ -13,7 +13,6 @@ from abc_control.corpus.schema import Schema
 from abc_control.encoder import _input_kernel
 from abc_control.encoder.labels import n_flags, numbering
 from abc_control.solvers.arrays import Bools, Floats, Ints
-from abc_control.solvers.lanes import N_LANES
 
 _MARGIN = 0.2  # of the way from the mean to an end of the logged range; so far past it is familiar
 _LEAST_INNOVATION = 1e-3  # an exactly predictable column must not have its rounding magnified
@@ -106,8 +105,7 @@ class Scaler:
     @cached_property
     def regression(self) -> Floats:
         """As the kernels read it."""
-        rows = np.vstack([self.transition, self.innovation_scale])
-        return np.pad(rows, [(0, 0), (0, -len(self.sources) % N_LANES)])
+        return np.ascontiguousarray(np.vstack([self.transition, self.innovation_scale]))
 
     @cached_property
     def rare(self) -> tuple[Floats, int]:

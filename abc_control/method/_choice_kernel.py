@@ -4,7 +4,6 @@ import numpy as np
 
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.compiling import kernel
-from abc_control.solvers.lanes import short_loops
 
 _TIE = 1e-11  # scores closer than this share of their size differ only by rounding
 FALLBACK, FAVOURED, USUAL, SUPPORTED, UNSUPPORTED, FORBIDDEN = range(6)
@@ -36,7 +35,6 @@ def score(
         usual: (n_options,) the option that each is compared with; or empty.
         margin: A departure must win by so many of its ``doubts``.
     """
-    short_loops()
     for i in range(len(owners)):
         found = residuals[i] < np.inf
         value = expected[owners[i]] + blends[i] if found else np.nan
@@ -78,7 +76,6 @@ def rank(
         scale: Of the returns; NaN without rewards, where only equal scores tie.
         supported: Arrives as those that pass the threshold and are plausible.
     """
-    short_loops()
     start = 0
     while start < len(owners):
         owner, stop = owners[start], start + 1

@@ -24,6 +24,7 @@ from abc_control.selection import one_step
 from abc_control.selection.checks import check_log
 from abc_control.selection.harms.pricing import Pricing
 from abc_control.solvers.arrays import Bools
+from abc_control.solvers.compiling import announced
 from abc_control.solvers.jobs import Job
 from abc_control.solvers.threads import blas
 from abc_control.world.suitability import why_no_judge
@@ -41,7 +42,8 @@ def fit_model(
 ) -> Model:
     check_client(client)
     check_log(data, config)
-    with recorded_losses(progress) as losses, blas.alone():  # or its sums would vary with threads
+    # With several threads of its own, BLAS would give sums that vary.
+    with recorded_losses(progress) as losses, blas.alone(), announced():
         fit = _select if len(data) <= config.max_cases else _by_sample
         model = fit(data, config, progress, client)
     return replace(model, losses=tuple(losses))

@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
-import numba
 import numpy as np
 
 from abc_control.common.errors import InputError
 from abc_control.experiments.networking.driven import Folder, TraceEnv, gymnasium
 from abc_control.experiments.networking.trace_files import files_in, read_columns
 from abc_control.solvers.arrays import Floats
+from abc_control.solvers.compiling import kernel
 
 ENV_ID = "abc_control/Congestion-v0"
 STEP_SIZE, MAX_ACTION, MIN_RATE, MAX_RATE = 0.025, 10.0, 5.0, 2000.0
@@ -153,19 +153,19 @@ class CongestionEnv(TraceEnv):
 gymnasium.register(ENV_ID, f"{__name__}:CongestionEnv")
 
 
-@numba.njit(cache=True)
+@kernel
 def _passed(chances: Floats, period: float, time: float) -> int:
     """How many chances to cross came before ``time``, over all laps."""
     laps = int(np.floor(time / period))
     return laps * len(chances) + int(np.searchsorted(chances, time - laps * period))
 
 
-@numba.njit(cache=True)
+@kernel
 def _when(chances: Floats, period: float, number: int) -> float:
     return number // len(chances) * period + chances[number % len(chances)]
 
 
-@numba.njit(cache=True)
+@kernel
 def _send(
     state: Floats, chances: Floats, period: float, delay: float, loss: float, queue: int, a: float
 ) -> tuple[float, float, float]:

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
-import numba
 import numpy as np
 
 from abc_control.common.errors import InputError
 from abc_control.experiments.networking.driven import Folder, TraceEnv, gymnasium
 from abc_control.experiments.networking.trace_files import files_in, read_columns
 from abc_control.solvers.arrays import Floats
+from abc_control.solvers.compiling import kernel
 
 ENV_ID = "abc_control/Streaming-v0"
 BITRATES = np.array([0.3, 0.75, 1.2, 1.85, 2.85, 4.3])  # Mbit/s
@@ -188,7 +188,7 @@ class StreamingEnv(TraceEnv):
 gymnasium.register(ENV_ID, f"{__name__}:StreamingEnv")
 
 
-@numba.njit(cache=True)
+@kernel
 def _fetch(
     state: Floats, times: Floats, rates: Floats, sizes: Floats, level: int
 ) -> tuple[float, float, float]:
@@ -209,7 +209,7 @@ def _fetch(
     return BITRATES[level], change, stall
 
 
-@numba.njit(cache=True)
+@kernel
 def _derive(state: Floats, sizes: Floats) -> None:
     """Fill in the features that follow from the buffer and the chunks left."""
     chunk = min(N_CHUNKS - int(state[LEFT]), N_CHUNKS - 1)
@@ -217,7 +217,7 @@ def _derive(state: Floats, sizes: Floats) -> None:
     state[LOG_BUFFER], state[ENDING] = np.log(state[BUFFER]), min(state[LEFT], _ENDING)
 
 
-@numba.njit(cache=True)
+@kernel
 def _transfer_time(times: Floats, rates: Floats, start: float, size: float) -> float:
     """The seconds in which the looping trace carries ``size`` Mbit."""
     now = start
@@ -236,7 +236,7 @@ def _transfer_time(times: Floats, rates: Floats, start: float, size: float) -> f
     )
 
 
-@numba.njit(cache=True)
+@kernel
 def _measure(state: Floats, throughput: float) -> None:
     """Record a throughput, and renew RobustMPC's estimates (Yin et al., SIGCOMM 2015)."""
     if state[ESTIMATE] == 0:

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import numba
 import numpy as np
 
 from abc_control.corpus.dataset import Dataset
@@ -21,6 +20,7 @@ from abc_control.experiments.networking.streaming import (
     StreamingEnv,
 )
 from abc_control.solvers.arrays import Floats
+from abc_control.solvers.compiling import kernel
 
 SHARES = (0.1, 0.1, 0.1, 0.7)  # of the logged episodes, in the order of schemes()
 EXPLORATION = (0.0, 0.1, 0.3)  # an episode's share of random steps is one of these
@@ -83,7 +83,7 @@ def generate_log(env: StreamingEnv, n_steps: int, seed: int = 0) -> Dataset:
     return env.log(*env.play(mixed, traces, rng))
 
 
-@numba.njit(cache=True)
+@kernel
 def _plan(sizes: Floats, buffers: Floats, bitrates: Floats, left: Floats, rates: Floats) -> Floats:
     """Search the plans depth first, leaving those that top quality could no longer rescue."""
     levels, n_levels = np.zeros(len(buffers)), len(BITRATES)

@@ -1,8 +1,5 @@
-import os
 import subprocess
 import sys
-
-import pytest
 
 # File modes do not bind root, so numba is left without any place to try instead.
 PROGRAM = """
@@ -26,7 +23,8 @@ def test_kernels_are_imported_with_advice_where_numba_has_no_cache():
 def test_a_terminal_is_told_once_that_kernels_are_compiling(tmp_path):
     code = (
         "import sys, numba; sys.stderr.isatty = lambda: True\n"
-        "import abc_control.solvers\n"
+        "from abc_control.solvers.compiling import announced\n"
+        "scope = announced(); scope.__enter__()\n"
         "numba.njit(lambda: 0)(); print('theirs', file=sys.stderr)\n"
         "__name__ = 'abc_control.kernels'\n"
         "numba.njit(lambda: 1)(); numba.njit(lambda: 2)()"
@@ -35,17 +33,13 @@ def test_a_terminal_is_told_once_that_kernels_are_compiling(tmp_path):
     assert (errors.startswith("theirs"), errors.count("compiling")) == (True, 1)
 
 
-@pytest.mark.slow
-def test_another_process_compiles_the_hull_and_runs_nothing_from_the_folder(tmp_path):
-    (tmp_path / "numba.py").write_text("raise SystemExit")
+def test_an_import_leaves_numba_as_it_was():
     code = (
-        "from abc_control.solvers import _hull_kernel, decompose\n"
-        "print(decompose([1], [[0], [4], [9]], 2).weights)\n"
-        "print(len(_hull_kernel.solve_hulls.stats.cache_misses))"
+        "from numba.core import dispatcher, event\n"
+        "def state(): return dict(vars(dispatcher.Dispatcher)), str(event._registered)\n"
+        "before = state()\n"
+        "import abc_control.controller\n"
+        "assert state() == before"
     )
-    changes = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_NUM_THREADS": "2"}
-    done = subprocess.run(
-        [sys.executable, "-P", "-c", code],
-        cwd=tmp_path, env=os.environ | changes, capture_output=True, text=True,
-    )  # fmt: skip
-    assert done.stdout == "[[0.75 0.25]]\n0\n", done.stderr
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -7,7 +7,7 @@ import numpy as np
 
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.compiling import kernel, step
-from abc_control.solvers.lanes import N_LANES, every, exp, load, store, total
+from abc_control.solvers.vectors import N_LANES, every, exp, load, store, total
 
 
 @kernel

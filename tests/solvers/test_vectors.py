@@ -1,13 +1,13 @@
 import numba
 import numpy as np
 
-from abc_control.solvers import lanes
+from abc_control.solvers import vectors
 
 
 @numba.njit
 def exponentials(numbers, out):
-    for i in range(0, len(numbers), lanes.N_LANES):
-        lanes.store(lanes.exp(lanes.load(numbers, i)), out, i)
+    for i in range(0, len(numbers), vectors.N_LANES):
+        vectors.store(vectors.exp(vectors.load(numbers, i)), out, i)
 
 
 def test_exp_is_numpys_to_rounding_and_stays_finite():
@@ -17,4 +17,4 @@ def test_exp_is_numpys_to_rounding_and_stays_finite():
 
 
 def test_an_aligned_array_starts_at_a_cache_line():
-    assert {lanes.aligned(n, 3).ctypes.data % 64 for n in range(1, 40)} == {0}
+    assert {vectors.aligned(n, 3).ctypes.data % 64 for n in range(1, 40)} == {0}
