@@ -8,6 +8,8 @@ theme:
   highlightjs: false  # it would load from a CDN
   navigation_depth: 2
 extra_css: [style.css]
+hooks: [docs/search/hook.py]
+exclude_docs: search/hook.py
 
 nav:
   - Home: index.md
@@ -30,6 +32,8 @@ nav:
       - cluster.md
   - Understand:
       - method.md
+      - beliefs.md
+      - estimators.md
       - vocabulary.md
       - results.md
   - Reference:
@@ -43,6 +47,7 @@ nav:
       - reference/forecast.md
       - reference/reasons.md
       - reference/solvers.md
+      - reference/simulators.md
       - model-file.md
   - Develop:
       - architecture.md

@@ -27,10 +27,10 @@ from .evaluation.monitoring.watching import Alarm as Alarm
 from .evaluation.monitoring.watching import Period as Period
 from .evaluation.results import HarmRate as HarmRate
 from .evaluation.situations import Condition as Condition
-from .evaluation.sweeps import Sweep as Sweep
-from .evaluation.sweeps import SweepPoint as SweepPoint
-from .evaluation.tradeoff import Tradeoff as Tradeoff
-from .evaluation.tradeoff import TradeoffPoint as TradeoffPoint
+from .evaluation.sweeps.harm_limits import Tradeoff as Tradeoff
+from .evaluation.sweeps.harm_limits import TradeoffPoint as TradeoffPoint
+from .evaluation.sweeps.results import Sweep as Sweep
+from .evaluation.sweeps.results import SweepPoint as SweepPoint
 from .evaluation.trees import Region as Region
 from .explain.summary import Summary as Summary
 from .method.estimate import Estimate as Estimate

@@ -44,8 +44,8 @@ if TYPE_CHECKING:
     from abc_control.corpus.readers.formats.sources import Source
     from abc_control.evaluation import Evaluation
     from abc_control.evaluation.comparison import Comparison
-    from abc_control.evaluation.sweeps import Sweep
-    from abc_control.evaluation.tradeoff import Tradeoff
+    from abc_control.evaluation.sweeps.harm_limits import Tradeoff
+    from abc_control.evaluation.sweeps.results import Sweep
     from abc_control.monitoring import Monitoring
 
 
@@ -620,14 +620,14 @@ def sweep(
     if not isinstance(controller, Controller):
         raise InputError(f"controller must be a Controller, not {type(controller).__name__}.")
     if harm is not None or harm_limits is not None:
-        from abc_control.evaluation.tradeoff import run_tradeoff
+        from abc_control.evaluation.sweeps.harm_limits import run_tradeoff
 
         others = env, epsilons, quantiles, n_candidates, fit_seeds, client
         if harm is None or any(given is not None for given in others):
             raise InputError("a sweep over limits needs a harm, and takes only a log besides.")
         seed = whole("seed", seed, 0)
         return run_tradeoff(controller._model, harm, harm_limits, log, seed, progress)
-    from abc_control.evaluation.sweeping import Grid, run_sweep
+    from abc_control.evaluation.sweeps.thresholds import Grid, run_sweep
 
     grid = Grid.of(controller._model, epsilons, quantiles, n_candidates, fit_seeds)
     return run_sweep(controller._model, grid, log, env, n_episodes, seed, progress, client)

@@ -1,3 +1,3 @@
-"""Environments, behaviour policies and studies. Not public."""
+"""Simulators, behaviour policies and studies. Only what the reference lists is public."""
 
 __all__: list[str] = []

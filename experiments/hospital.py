@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+__all__ = ["generate", "write"]
+
 _START = np.datetime64("2024-01-01T00:00", "s")
 _HOURS = 24
 

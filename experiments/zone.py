@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+__all__ = ["Loop", "Zone", "history", "run"]
+
 Row = dict[str, Any]
 Rule = Callable[[list[Row]], float]
 """Gives the valve for the rows so far. The last has none yet."""

@@ -23,7 +23,7 @@ REFERENCE = sorted((ROOT / "docs" / "reference").glob("*.md"))
 MANUAL = [ROOT / "README.md", *sorted({*(ROOT / "docs").rglob("*.md")} - {*REFERENCE})]
 HOW_TO = "logs", "decisions", "report", "edits", "evaluation", "assessment", "research"
 PUBLIC = "abc_control", "abc_control.forecast", "abc_control.reasons", "abc_control.solvers"
-PUBLIC += ("abc_control.serve",)
+PUBLIC += "abc_control.serve", "abc_control.experiments.hospital", "abc_control.experiments.zone"
 LINK = re.compile(r"\]\((?!http)([^)#]*)#?([^)]*)\)")
 
 

@@ -23,11 +23,17 @@ def run(*command, **options):
 
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
-    """A git repository of the working tree's sources, so that building leaves nothing in ours."""
+    """A git repository of the working tree's sources, so that building leaves nothing in ours.
+
+    Its symbolic links are plain files, as git makes them on Windows.
+    """
     folder = tmp_path_factory.mktemp("clone")
     for name in FOLDERS:
         skip = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=skip)
+    for name in FOLDERS[1:]:
+        (folder / "abc_control" / name).unlink()
+        (folder / "abc_control" / name).write_text(f"../{name}")
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, folder)
     author = "-c", "user.name=test", "-c", "user.email=test@example.invalid"

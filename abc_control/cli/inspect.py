@@ -49,7 +49,7 @@ def register(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from abc_control.corpus.events import drafting, recognising
+    from abc_control.corpus.events import column_guesses, drafting
     from abc_control.corpus.events.reading import prepared_steps
     from abc_control.corpus.readers import Columns
     from abc_control.corpus.readers.formats.sources import read_table
@@ -60,10 +60,10 @@ def run(arguments: argparse.Namespace) -> None:
     log, kind, out = arguments.log, given["action_type"], arguments.recipe
     with held_warnings() as caught:
         steps = None if out else prepared_steps(log, columns, kind)
-        table, shapes = None, recognising.in_folder(log, columns)
+        table, shapes = None, column_guesses.in_folder(log, columns)
         if not (steps or shapes):
             table = read_table(log, columns.request())
-            shapes = recognising.in_table(log, table, columns, forced=out is not None)
+            shapes = column_guesses.in_table(log, table, columns, forced=out is not None)
     if shapes:
         return _show_draft(arguments, drafting.draft(shapes, out), caught)
     if steps:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from abc_control.corpus.dataset import Dataset
-from abc_control.encoder.own import checked_outputs
+from abc_control.encoder.custom import checked_outputs
 from abc_control.encoder.scaler import Scaler
 from abc_control.encoder.windows import Readings, Windows, latest, with_actions
 from abc_control.solvers.arrays import Floats, Ints

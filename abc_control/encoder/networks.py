@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, silu
 
 from abc_control.common.errors import InputError
-from abc_control.encoder.own import OWN, checked_outputs
+from abc_control.encoder.custom import OWN, checked_outputs
 from abc_control.solvers.arrays import Floats
 
 _HIDDEN = 128

@@ -18,8 +18,8 @@ from abc_control.corpus.editing import keep_episodes
 from abc_control.corpus.readers.formats.sources import Source
 from abc_control.editing import edits
 from abc_control.estimation.steps import LONG, Steps
-from abc_control.evaluation.copies import copied_rows
 from abc_control.evaluation.logged import logged_probabilities
+from abc_control.evaluation.training_rows import copied_rows
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Floats, Ints
 

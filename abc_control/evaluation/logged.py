@@ -16,7 +16,7 @@ from abc_control.corpus.readers.cells.names import PROBABILITY_NAMES
 from abc_control.corpus.readers.cells.numeric import read_numbers
 from abc_control.corpus.readers.cells.table import Table
 from abc_control.corpus.readers.formats.sources import Source
-from abc_control.corpus.readers.like import read_further
+from abc_control.corpus.readers.later_logs import read_further
 from abc_control.corpus.readers.roles.design import could_be_probabilities
 from abc_control.corpus.readers.roles.features import cells_of
 from abc_control.solvers.arrays import Floats, Ints

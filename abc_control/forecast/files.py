@@ -16,9 +16,9 @@ from abc_control.forecast.black_box import BlackBox
 from abc_control.forecast.calibration import Intervals, Scale
 from abc_control.forecast.cases import Blend
 from abc_control.forecast.controllers import Foreign, Ours, Subject, opened
-from abc_control.forecast.familiar import Familiar
 from abc_control.forecast.fitting import Fitted, returns_of
 from abc_control.forecast.learned import Learned
+from abc_control.forecast.novelty import Familiar
 from abc_control.forecast.sampling import Sampler
 from abc_control.forecast.settings import Settings
 from abc_control.forecast.simulated import Runner

@@ -17,8 +17,8 @@ from abc_control.forecast.black_box import BlackBox
 from abc_control.forecast.calibration import Intervals, Scale, groups_needed, with_total
 from abc_control.forecast.cases import Blend, components_of, logged_returns
 from abc_control.forecast.controllers import Foreign, Ours, Subject, opened
-from abc_control.forecast.familiar import Familiar
 from abc_control.forecast.learned import Learned
+from abc_control.forecast.novelty import Familiar
 from abc_control.forecast.sampling import Sampler
 from abc_control.forecast.settings import Settings
 from abc_control.forecast.simulated import Runner, Simulated

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from abc_control.common.progress import Progress, progress_bar
 from abc_control.corpus.actions import Allowed
 from abc_control.corpus.dataset import Dataset
+from abc_control.corpus.episode_lookup import row_digests
 from abc_control.corpus.feasible import Feasible
-from abc_control.corpus.recognition import row_digests
 from abc_control.encoder.windows import Readings
 from abc_control.method.candidates import Proposal, propose
 from abc_control.method.choosing import Ranking, Scored, rank, score, threshold

@@ -8,7 +8,7 @@ from abc_control.corpus.columns import in_terms_of
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.log import Log
 from abc_control.corpus.readers.formats.sources import Source
-from abc_control.corpus.readers.like import read_further
+from abc_control.corpus.readers.later_logs import read_further
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Floats, Ints
 

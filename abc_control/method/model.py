@@ -17,8 +17,8 @@ from abc_control.common.progress import Loss, Progress
 from abc_control.config import USUAL, Config
 from abc_control.corpus.cases import TOLERANCE, Appraisal
 from abc_control.corpus.dataset import Dataset
+from abc_control.corpus.episode_lookup import Recogniser
 from abc_control.corpus.objectives import Objective
-from abc_control.corpus.recognition import Recogniser
 from abc_control.corpus.values import possible_returns
 from abc_control.encoder.bearing import BEARS
 from abc_control.encoder.extremes import Extremes

@@ -14,7 +14,7 @@ from abc_control.common.errors import InputError
 from abc_control.common.messages import held_warnings, listed
 from abc_control.common.version import __version__
 from abc_control.corpus.dataset import Dataset
-from abc_control.corpus.readers import like
+from abc_control.corpus.readers import later_logs
 from abc_control.decision import Decision
 from abc_control.method.deciding import decide_apart
 from abc_control.method.model import Model
@@ -71,7 +71,7 @@ def decision_for(model: Model, body: Any) -> Decision:
     """As ``Controller.decide`` makes it for these rows."""
     rows = [row.model_dump(by_alias=True, exclude_unset=True) for row in body.rows]
     schema = model.search.data.schema
-    log = Dataset._of(like.read_further(pd.DataFrame(rows), schema, ())[0])
+    log = Dataset._of(later_logs.read_further(pd.DataFrame(rows), schema, ())[0])
     position, step = log.locate(None)
     history, name = History.in_log(log, position, step), log.episode_ids[position]
     if body.step is not None and position == 0:  # after an outage, the count starts again

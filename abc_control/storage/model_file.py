@@ -19,8 +19,8 @@ from abc_control.corpus.cases import Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.objectives import action_groups
 from abc_control.corpus.schema import Schema
+from abc_control.encoder.custom import kind_of
 from abc_control.encoder.model import Encoder
-from abc_control.encoder.own import kind_of
 from abc_control.encoder.scaler import Scaler
 from abc_control.method.contest import Contest
 from abc_control.method.fallback import check_fallback

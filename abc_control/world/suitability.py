@@ -5,7 +5,7 @@ import numpy as np
 from abc_control.common.messages import quoted
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
-from abc_control.corpus.recognition import row_digests
+from abc_control.corpus.episode_lookup import row_digests
 from abc_control.encoder.codes import MOST_LEVELS
 from abc_control.encoder.labels import label_flags
 from abc_control.encoder.windows import step_width

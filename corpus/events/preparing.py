@@ -13,6 +13,7 @@ import numpy as np
 from abc_control.common.errors import InputError
 from abc_control.common.messages import listed, quoted
 from abc_control.corpus.events import log_file, times
+from abc_control.corpus.events.first_seen import Sights
 from abc_control.corpus.events.grid import Clock, lay_out
 from abc_control.corpus.events.recipe import (
     DAY,
@@ -26,7 +27,6 @@ from abc_control.corpus.events.recipe import (
     Recipe,
     base_name,
 )
-from abc_control.corpus.events.sights import Sights
 from abc_control.corpus.events.summer_time import RepeatedHours
 from abc_control.corpus.events.tables import Dropped, Events, Raw, joined_ids, read_raw
 from abc_control.corpus.events.tidying import repeats, tidy_events, tidy_intervals

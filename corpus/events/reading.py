@@ -23,7 +23,7 @@ from abc_control.corpus.events.recipe import (
 )
 from abc_control.corpus.events.tables import request
 from abc_control.corpus.log import ActionType, Log
-from abc_control.corpus.readers import like
+from abc_control.corpus.readers import later_logs
 from abc_control.corpus.readers.cells.column import Origin
 from abc_control.corpus.readers.cells.names import as_names, name_key
 from abc_control.corpus.readers.cells.table import Table
@@ -100,12 +100,12 @@ def _told(prepared: Prepared) -> Prepared:
 def read_further(
     source: Any, schema: Schema, names: Sequence[str], rewards: bool = False
 ) -> tuple[Log, Table, Ints]:
-    """As ``like.read_further``, but a model with a recipe takes raw events too."""
+    """As ``later_logs.read_further``, but a model with a recipe takes raw events too."""
     if schema.recipe is None:
         if is_recipe(source):
             source = _told(steps_of(Recipe.of(source)))
         source = source.log if isinstance(source, Prepared) else source
-        return like.read_further(source, schema, names, rewards)
+        return later_logs.read_further(source, schema, names, rewards)
     recipe = Recipe.from_stored(schema.recipe)
     if isinstance(source, Prepared):
         _refuse_other_events(recipe, source._recipe)
@@ -114,7 +114,7 @@ def read_further(
         _refuse_other_events(recipe, beside[0])
     else:
         source = later_steps(source, schema, None, names, rewards)
-    return like.read_further(source, schema, names, rewards)
+    return later_logs.read_further(source, schema, names, rewards)
 
 
 def _refuse_other_events(ours: Recipe, theirs: Recipe) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from abc_control.controller import Controller
-from abc_control.experiments.networking.driven import Scheme, TraceEnv
+from abc_control.experiments.networking.trace_env import Scheme, TraceEnv
 from abc_control.forecast import Forecaster, Settings
 from abc_control.forecast.alerts import read_rules
 from abc_control.forecast.calibration import Scale

@@ -15,7 +15,7 @@ from abc_control.common.text import show
 from abc_control.controller import Controller
 from abc_control.experiments.networking import neural
 from abc_control.experiments.networking.assessment import KINDS, PREDICTORS, Assessment
-from abc_control.experiments.networking.driven import TraceEnv
+from abc_control.experiments.networking.trace_env import TraceEnv
 from abc_control.experiments.study import Study, spread
 
 CONTROLLERS = "ours", "neural"

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Normal
 
 from abc_control.encoder.torch_tools import own_torch_state
-from abc_control.experiments.networking.driven import Scheme, TraceEnv
+from abc_control.experiments.networking.trace_env import Scheme, TraceEnv
 from abc_control.solvers.arrays import Floats
 
 _WIDTH, _STEPS_PER_ROUND, _N_EPOCHS, _BATCH = 64, 8192, 3, 1024

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from abc_control.common.errors import InputError
-from abc_control.experiments.networking.driven import Folder, TraceEnv, gymnasium
+from abc_control.experiments.networking.trace_env import Folder, TraceEnv, gymnasium
 from abc_control.experiments.networking.trace_files import files_in, read_columns
 from abc_control.solvers.arrays import Floats
 from abc_control.solvers.compiling import kernel

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from abc_control.corpus.dataset import Dataset
-from abc_control.experiments.networking.driven import Scheme
 from abc_control.experiments.networking.streaming import (
     BITRATE,
     BITRATES,
@@ -19,6 +18,7 @@ from abc_control.experiments.networking.streaming import (
     STALL_COST,
     StreamingEnv,
 )
+from abc_control.experiments.networking.trace_env import Scheme
 from abc_control.solvers.arrays import Floats
 from abc_control.solvers.compiling import kernel
 

@@ -18,7 +18,7 @@ from abc_control.experiments.networking.congestion import (
     generate_links,
     read_links,
 )
-from abc_control.experiments.networking.driven import Scheme
+from abc_control.experiments.networking.trace_env import Scheme
 from abc_control.experiments.real_data import require_data
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.trial import PLAIN

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from abc_control.experiments import comparison, harder, trial
+from abc_control.experiments import comparison, gymnasium_tasks, trial
 from abc_control.experiments.catalogue import cluttered_task
 from abc_control.experiments.study import Study, spread
 
@@ -16,9 +16,9 @@ def run(out: Path, quick: bool) -> None:
     small = (600, 1) if quick else ()
     n_steps, n_starts = small or (100_000, 30)
     tasks = {
-        "Lunar lander": harder.lander_task(*small),
-        "Point maze": harder.point_maze_task(*small),
-        "Hopper": harder.hopper_task(*small),
+        "Lunar lander": gymnasium_tasks.lander_task(*small),
+        "Point maze": gymnasium_tasks.point_maze_task(*small),
+        "Hopper": gymnasium_tasks.hopper_task(*small),
     }
     cluttered = {
         "Independent noise": cluttered_task(n_steps, 0.0, n_starts),

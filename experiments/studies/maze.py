@@ -63,6 +63,8 @@ def run(out: Path, quick: bool) -> None:
 
     support = trials[0].cell("support", _support, trials[0].model, task)
     _draw_support(study, trials[0], support)
+    for mix in (mix for by_name in mixes for mix in by_name.values()):
+        del mix["paths"]  # they are drawn, and stay in the study's cells
     study.finish({"maze": results, "mixes": mixes, "support": support})
 
 

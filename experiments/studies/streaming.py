@@ -10,7 +10,6 @@ from abc_control.config import Config
 from abc_control.controller import Controller
 from abc_control.experiments.networking import comparison, neural, streaming_schemes
 from abc_control.experiments.networking.assessment import Assessment, as_scheme
-from abc_control.experiments.networking.driven import Scheme
 from abc_control.experiments.networking.streaming import (
     StreamingEnv,
     Trace,
@@ -18,6 +17,7 @@ from abc_control.experiments.networking.streaming import (
     read_traces,
     without_outages,
 )
+from abc_control.experiments.networking.trace_env import Scheme
 from abc_control.experiments.real_data import require_data
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.trial import PLAIN

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from abc_control.controller import Controller, sweep
-from abc_control.evaluation.sweeping import Grid, shares_at
+from abc_control.evaluation.sweeps.thresholds import Grid, shares_at
 from abc_control.experiments.catalogue import hazard_task, pendulum_task
 from abc_control.experiments.noisy import problems
 from abc_control.experiments.study import Study, spread

@@ -11,9 +11,9 @@ from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.objectives import Objective
+from abc_control.encoder.custom import kind_of
 from abc_control.encoder.labels import label_flags
 from abc_control.encoder.model import Encoder
-from abc_control.encoder.own import kind_of
 from abc_control.encoder.scaler import Scaler
 from abc_control.encoder.windows import Windows, longest_history
 from abc_control.solvers.arrays import Bools, Floats, Ints

@@ -29,7 +29,7 @@ from abc_control.corpus.readers.formats.layout import (
     find_layout,
     split_lines,
 )
-from abc_control.corpus.readers.formats.regular import add_regular
+from abc_control.corpus.readers.formats.plain_rows import add_regular
 from abc_control.solvers.arrays import Bools
 
 _FEW_ROWS, _MANY_ROWS = 2, 20

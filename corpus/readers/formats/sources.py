@@ -30,7 +30,7 @@ from abc_control.corpus.readers.formats.hdf5 import Loader
 from abc_control.corpus.readers.formats.json_lines import is_json, read_json
 from abc_control.corpus.readers.formats.named_arrays import load_npz, read_named, transition_keys
 from abc_control.corpus.readers.formats.partitions import Partition, parquet_folder
-from abc_control.corpus.readers.formats.unread import refuse_unread, refuse_unread_zip
+from abc_control.corpus.readers.formats.unsupported import refuse_unread, refuse_unread_zip
 from abc_control.corpus.readers.formats.workbook import read_workbook
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import wards
 
 from abc_control import Controller, Dataset, InputError
 from abc_control.estimation.bootstrap import effective_size, estimates, mean
-from abc_control.evaluation.copies import copied_rows
+from abc_control.evaluation.training_rows import copied_rows
 from abc_control.experiments.ward import generate_log
 from toy_logs import QUICK, TABLE, drift, drift_arrays, table_controller
 

@@ -129,8 +129,8 @@ def test_far_from_the_log_a_forecast_is_unsupported(forecaster):
 
 
 def test_an_action_without_citable_cases_has_no_forecast(monkeypatch):
-    monkeypatch.setattr("abc_control.corpus.recognition._MOST_LOSS", 1)
-    monkeypatch.setattr("abc_control.corpus.recognition._MOST_CHANCE", 1)
+    monkeypatch.setattr("abc_control.corpus.episode_lookup._MOST_LOSS", 1)
+    monkeypatch.setattr("abc_control.corpus.episode_lookup._MOST_CHANCE", 1)
     episodes = [*FORK, [(5, 2, 1), (6, 0, 1), (7, 0, 1)]]
     forecaster = Forecaster.fit(table_controller(episodes))
     with pytest.raises(InputError, match="no logged case that may be cited took the action 2"):

@@ -11,7 +11,7 @@ from abc_control import Controller, Dataset, InputError
 from abc_control.experiments.ward import generate_log
 from toy_logs import TABLE, drift, drift_arrays, histories, table_controller
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from abc_control import Dataset
-from abc_control.corpus.recognition import Recogniser
+from abc_control.corpus.episode_lookup import Recogniser
 
 OBSERVATIONS = [0.1, 1, 2, 0.1, 1, 3, 7, np.nan]
 ACTIONS = [0, 0, 0, 0, 1, 0, 1, 1]
@@ -77,7 +77,7 @@ def test_many_episodes_that_open_alike_are_looked_up_as_they_would_be_compared(m
     looked_up = Recogniser(data)
     assert max(len(looked_up._narrowed(*query)) for query in queries) < 20
     found = [looked_up.find(*query) for query in queries]
-    monkeypatch.setattr("abc_control.corpus.recognition._FEW", 10**6)
+    monkeypatch.setattr("abc_control.corpus.episode_lookup._FEW", 10**6)
     assert found == [looked_up.find(*query) for query in queries]
     assert None in found
 

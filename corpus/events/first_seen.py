@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from abc_control.common.errors import InputError
-from abc_control.corpus.events import taking
+from abc_control.corpus.events import item_columns
 from abc_control.corpus.events.grid import Clock, Grid
 from abc_control.corpus.events.recipe import HOUR, NEVER, SECOND, Item, Recipe
 from abc_control.corpus.events.tables import Dropped, Events
@@ -86,11 +86,11 @@ class Sights:
         item, kind = events.item, self.kind(events.item)
         hour = HOUR if self.recipe.has_units else SECOND
         if kind == "facts" or item.whole:
-            return taking.of_episodes(events, grid)
+            return item_columns.of_episodes(events, grid)
         if kind == "intervals":
-            return taking.of_intervals(events, grid, hour)
+            return item_columns.of_intervals(events, grid, hour)
         slots = self.slots(events)
         if item.role != "observations":
             lost = ~np.isin(grid.key(events.episode, slots - 1), grid.keys[~grid.closing])
             dropped.note(f"the events of {item.name}", "they fall in no step", lost.sum())
-        return taking.of_events(events, slots, grid, hour)
+        return item_columns.of_events(events, slots, grid, hour)

@@ -186,7 +186,7 @@ def by_d4rl(tmp_path_factory):
         pytest.skip("set ABC_CONTROL_D4RL to an interpreter that has the d4rl package")
     folder = tmp_path_factory.mktemp("d4rl")
     write(folder / "log.hdf5", arrays())
-    script = Path(__file__).parents[1] / "support" / "d4rl_reading.py"
+    script = Path(__file__).parents[2] / "support" / "d4rl_reading.py"
     variables = os.environ | {"D4RL_DATASET_DIR": str(folder)}
     subprocess.run([python, script, folder], check=True, env=variables)
     return folder

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from abc_control.common.errors import InputError
 from abc_control.corpus.dataset import Dataset
-from abc_control.corpus.recognition import row_digests
+from abc_control.corpus.episode_lookup import row_digests
 from abc_control.method.splits import units_of
 from abc_control.solvers.arrays import Bools, Floats, Ints
 

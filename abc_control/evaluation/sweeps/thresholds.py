@@ -27,7 +27,7 @@ from abc_control.estimation.steps import Steps
 from abc_control.evaluation.drift import doubt_on_drift
 from abc_control.evaluation.held_out import held_out_steps
 from abc_control.evaluation.offline import possible_gain
-from abc_control.evaluation.sweeps import Sweep, SweepPoint
+from abc_control.evaluation.sweeps.results import Sweep, SweepPoint
 from abc_control.evaluation.verdict import reliable
 from abc_control.method.batch import actor_of, batches_in
 from abc_control.method.estimate import Estimate, Z

@@ -20,7 +20,7 @@ from abc_control.storage import archive
 from abc_control.storage.model_file import KEYS
 from toy_logs import QUICK, drift, drift_arrays, histories
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 DECIDE = """
 import json, sys
 from abc_control import Controller

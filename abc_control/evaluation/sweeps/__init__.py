@@ -1,0 +1,1 @@
+"""Try a controller at a range of thresholds, or of limits on a harm."""
