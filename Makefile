@@ -5,6 +5,8 @@ READY := .venv/.ready
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 # The files run side by side, so the libraries' own threads would only get in the way.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+# Packages are installed uncompiled, so without bytecode each new process would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test check lint docs d3rlpy
 

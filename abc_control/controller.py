@@ -289,15 +289,7 @@ class Controller:
         from abc_control.evaluation import evaluate_env, evaluate_log
         from abc_control.evaluation.judged import Terms
 
-        terms = Terms(
-            probability,
-            probability_of,
-            cross_fit,
-            epsilon,
-            quantile,
-            whole("seed", seed, 0),
-            progress,
-        )
+        terms = Terms(probability, probability_of, cross_fit, epsilon, quantile, seed, progress)
         if (log is not None or cross_fit is not None) and env is None and n_episodes is None:
             return evaluate_log(self._model, log, terms)
         if env is not None and all(
@@ -350,15 +342,7 @@ class Controller:
         from abc_control.evaluation.assessment.assessing import Questions, assess
         from abc_control.evaluation.judged import Terms
 
-        terms = Terms(
-            probability,
-            probability_of,
-            cross_fit,
-            epsilon,
-            quantile,
-            whole("seed", seed, 0),
-            progress,
-        )
+        terms = Terms(probability, probability_of, cross_fit, epsilon, quantile, seed, progress)
         questions = Questions(by, outcomes, placebos, n_refits, terms)
         return Assessment._of(assess(self._model, log, questions), self.fingerprint)
 

@@ -16,7 +16,7 @@ from abc_control.experiments.baselines.cloning import Cloning
 from abc_control.experiments.baselines.neighbours import with_neighbours
 from abc_control.experiments.baselines.planning import Planner
 from abc_control.experiments.study import Study
-from abc_control.method.batch import actor_of
+from abc_control.method.acting import actor_of
 from abc_control.method.model import Model
 from abc_control.method.rollouts import Actor
 from abc_control.selection.fitting import fit_model

@@ -21,8 +21,8 @@ from abc_control.estimation.steps import Steps
 from abc_control.evaluation.results import Verdict
 from abc_control.evaluation.situations import Situations
 from abc_control.evaluation.trees import MOST_ROWS, Region, measured, regions_of
-from abc_control.method.batch import batches_in
 from abc_control.method.estimate import Estimate
+from abc_control.method.log_batches import batches_in
 from abc_control.method.model import Model
 from abc_control.method.splits import sample_of
 from abc_control.solvers.arrays import Floats, Ints

@@ -22,8 +22,9 @@ from abc_control.encoder.model import Encoder
 from abc_control.estimation.steps import Steps
 from abc_control.evaluation.held_out import held_out_steps, steps_at
 from abc_control.evaluation.logged import logged_probabilities
-from abc_control.method.batch import Advice, advise_in
+from abc_control.method.batch import Advice
 from abc_control.method.choosing import threshold
+from abc_control.method.log_batches import advise_in
 from abc_control.method.model import Model
 from abc_control.method.splits import hold_out, parts_of
 from abc_control.selection.fitting import fit_model
@@ -42,6 +43,9 @@ class Terms:
     quantile: float | None = None
     seed: int = 0
     progress: Progress = None
+
+    def __post_init__(self) -> None:
+        vars(self)["seed"] = whole("seed", self.seed, 0)
 
 
 class Judged(NamedTuple):

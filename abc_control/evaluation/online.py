@@ -15,7 +15,7 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.estimation.bootstrap import estimates, mean, ratio
 from abc_control.evaluation.harms import standing_of
 from abc_control.evaluation.results import Evaluation, HarmRate
-from abc_control.method.batch import batch_of
+from abc_control.method.acting import batch_of
 from abc_control.method.choosing import threshold
 from abc_control.method.harms import amounts_of, exposures_of
 from abc_control.method.model import Model

@@ -13,7 +13,7 @@ from abc_control.evaluation.comparison import Comparison, Protocol, followed
 from abc_control.evaluation.held_out import held_out_steps
 from abc_control.evaluation.results import Verdict, written
 from abc_control.evaluation.verdict import doubt_on_overlap
-from abc_control.method.batch import advise_in
+from abc_control.method.log_batches import advise_in
 from abc_control.method.model import Model
 
 _CANNOT_TELL = "This log cannot tell whether B is better or worse than A"

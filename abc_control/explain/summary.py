@@ -13,9 +13,10 @@ from abc_control.encoder.windows import Readings
 from abc_control.explain.contest import describe_contest
 from abc_control.explain.effects import baseline_of, describe_means, describe_staying
 from abc_control.explain.harms import harm_lines
-from abc_control.method.batch import Batch, batches_in
+from abc_control.method.batch import Batch
 from abc_control.method.contest import Contest
 from abc_control.method.harms import HarmLimit
+from abc_control.method.log_batches import batches_in
 from abc_control.method.model import Model
 from abc_control.method.splits import sample_of
 from abc_control.solvers.arrays import Floats, Ints

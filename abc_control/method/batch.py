@@ -1,16 +1,11 @@
 """Decisions as arrays, for one history or many."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from abc_control.common.progress import Progress, progress_bar
 from abc_control.corpus.actions import Allowed
-from abc_control.corpus.dataset import Dataset
-from abc_control.corpus.episode_lookup import row_digests
 from abc_control.corpus.feasible import Feasible
 from abc_control.encoder.windows import Readings
 from abc_control.method.candidates import Proposal, propose
@@ -18,14 +13,9 @@ from abc_control.method.choosing import Ranking, Scored, rank, score, threshold
 from abc_control.method.estimate import Z
 from abc_control.method.model import Model
 from abc_control.method.outside import prepared
-from abc_control.method.rollouts import Actor, Histories
 from abc_control.solvers.arrays import Bools, Floats, Ints
-from abc_control.solvers.threads import in_threads
 
-_OPTIONS_PER_BATCH = 8192
 _FEW_ACTIONS = 20
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,82 +207,3 @@ class Batch:
         few = data.one_step and 0 < data.schema.action.n_labels <= _FEW_ACTIONS
         worths = self.worths() if few else np.empty((len(usual), 0))
         return Advice(choices.actions, usual, advantages, choices.supported, worths)
-
-
-def batches_in(model: Model, log: Dataset, rows: Ints) -> Iterator[tuple[Ints, Batch]]:
-    """Weigh the decisions at ``rows`` of a log that has the model's schema, some at a time."""
-    return map_batches(model, log, rows, lambda chunk, batch: (chunk, batch))
-
-
-def map_batches(
-    model: Model, log: Dataset, rows: Ints, use: Callable[[Ints, Batch], Result], paced: bool = True
-) -> Iterator[Result]:
-    """Yield ``use`` of each pair of :func:`batches_in`, which threads compute side by side.
-
-    Args:
-        paced: False for advice that is to be followed; see ``Constraints.at``.
-    """
-    encoder = model.search.encoder
-    windows = encoder.windows(log.observations, log.actions, log.steps)
-    own = np.full(log.n_episodes, -1)
-    for e in np.unique(log.episodes[rows]):
-        at = slice(log.starts[e], log.starts[e + 1])
-        found = model.recogniser.find(log.observations[at], log.actions[at], log.episode_ids[e])
-        own[e] = -1 if found is None else found
-    size = max(1, _OPTIONS_PER_BATCH // model.search.n_candidates)
-
-    def weigh(chunk: Ints) -> Result:
-        skip = model.own_rows(own[log.episodes[chunk]], log.steps[chunk])
-        feasible = model.search.feasible_at(log, chunk, paced)
-        return use(chunk, Batch(model, windows.read(chunk), skip, feasible))
-
-    return in_threads(weigh, [rows[start : start + size] for start in range(0, len(rows), size)])
-
-
-def advise_in(
-    model: Model,
-    log: Dataset,
-    rows: Ints,
-    epsilon: float | None = None,
-    quantile: float | None = None,
-    progress: Progress = False,
-) -> Advice:
-    """The advice at rows of a log that is new to the corpus."""
-    windows = model.search.encoder.windows(log.observations, log.actions, log.steps)
-
-    def advise(chunk: Ints) -> list[NDArray[Any]]:
-        """Once for each distinct window; a discrete system has few."""
-        seen, strange, _, steps, *_ = readings = windows.read(chunk)
-        steps = strange * steps  # only a strange history's advice can depend on them
-        keys = row_digests(np.c_[seen.reshape(len(chunk), -1), strange, steps], exact=True)
-        if model.search.constraints or not log.schema.action.discrete:  # these read more than it
-            keys = chunk.astype(keys.dtype)
-        _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        skip, feasible = (
-            np.zeros((len(firsts), 2), np.int64),
-            model.search.feasible_at(log, chunk[firsts]),
-        )
-        batch = Batch(model, readings.take(firsts), skip, feasible)
-        return [field[inverse] for field in batch.advise(epsilon, quantile)]
-
-    parts = []
-    chunks = np.array_split(rows, len(rows) * model.search.n_candidates // _OPTIONS_PER_BATCH + 1)
-    with progress_bar("deciding", len(rows), progress) as bar:
-        for part in in_threads(advise, [chunk for chunk in chunks if len(chunk)]):
-            parts.append(part)
-            bar.update(len(part[0]))
-    return Advice(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def batch_of(model: Model, histories: Histories, offered: Floats | None = None) -> Batch:
-    """Weigh the next decisions of running episodes, which are taken to be new to the corpus."""
-    recent = histories.observations, histories.actions, histories.step
-    skip = np.zeros((len(histories.observations), 2), np.int64)
-    feasible = model.search.feasible_of(*recent, offered)
-    batch = Batch(model, model.search.encoder.read(*recent), skip, feasible)
-    batch.proposal.refuse_if_stuck(None, histories.step)
-    return batch
-
-
-def actor_of(model: Model, epsilon: float | None = None, quantile: float | None = None) -> Actor:
-    return lambda histories: batch_of(model, histories).choose(epsilon, quantile).actions

@@ -18,10 +18,11 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import keep_episodes
 from abc_control.corpus.log import EpisodeId
 from abc_control.corpus.readers.formats.partitions import Partition, parquet_folder
-from abc_control.method.batch import Batch, map_batches
+from abc_control.method.batch import Batch
 from abc_control.method.capacity import Wishes, checked_capacity, denials
 from abc_control.method.choosing import threshold
 from abc_control.method.estimate import Z
+from abc_control.method.log_batches import map_batches
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Ints
 

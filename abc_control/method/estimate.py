@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 Z = 1.96
 """Standard errors on each side of a 95% interval."""
+POWER = 0.84
+"""Standard errors beyond a test's threshold, at which it tells an effect four times in five."""
+SMALL_EFFECT = 0.2
+"""In standard deviations of the outcome: what to plan for where no size is known."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from abc_control.evaluation.situations import Situations
 from abc_control.experiments.noisy import problems
 from abc_control.experiments.noisy.committee import KINDS, SITES, Confounded, Crossed, Ruled
 from abc_control.experiments.study import Study
-from abc_control.method.batch import actor_of
+from abc_control.method.acting import actor_of
 
 _FIRST_SEED = 1000  # the controllers' logs have seeds from 0
 _N_LOGS, _TRUE_STEPS = 25, 120_000

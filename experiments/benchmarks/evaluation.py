@@ -22,7 +22,7 @@ from abc_control.experiments.noisy import problems, repeated, single
 from abc_control.experiments.noisy.simulation import Simulation
 from abc_control.experiments.studies.noisy import KINDS
 from abc_control.experiments.study import Study
-from abc_control.method.batch import actor_of
+from abc_control.method.acting import actor_of
 from abc_control.method.model import Model
 from abc_control.selection.fitting import fit_model
 from abc_control.storage.model_file import load_model, save_model

@@ -13,7 +13,7 @@ from abc_control.controller import Controller
 from abc_control.corpus.dataset import Dataset
 from abc_control.experiments import pendulum, ward
 from abc_control.experiments.benchmarks.measuring import peak_bytes, timed
-from abc_control.method.batch import actor_of
+from abc_control.method.acting import actor_of
 from abc_control.method.rollouts import roll_out
 
 WARD: dict[str, Any] = {"episode": "stay", "time": "hour", "action": "oxygen", "terminal": "done"}

@@ -6,7 +6,7 @@ import numpy as np
 
 from abc_control.experiments.noisy.problems import evaluated, rule_of, stored
 from abc_control.experiments.noisy.simulation import Simulation
-from abc_control.method.batch import actor_of, batch_of
+from abc_control.method.acting import actor_of, batch_of
 from abc_control.method.estimate import Z
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Floats

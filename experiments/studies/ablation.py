@@ -12,7 +12,7 @@ from abc_control.experiments.catalogue import pendulum_task
 from abc_control.experiments.study import Study
 from abc_control.experiments.tasks import Task
 from abc_control.experiments.trial import OURS, Trial
-from abc_control.method.batch import actor_of
+from abc_control.method.acting import actor_of
 from abc_control.selection.fitting import fit_model
 
 _N_STEPS, _N_STARTS = 10_000, 50

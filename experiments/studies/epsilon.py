@@ -12,7 +12,7 @@ from abc_control.experiments.maze_plots import draw_paths, draw_room
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.tasks import Task
 from abc_control.experiments.trial import Trial
-from abc_control.method.batch import actor_of
+from abc_control.method.acting import actor_of
 from abc_control.method.model import Model
 
 # "Threshold alone" takes away the other safeguards at decision time, as the paper has none.

@@ -6,7 +6,7 @@ from abc_control.experiments import comparison, dmsd, taxi
 from abc_control.experiments.real_data import require_data
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.trial import OURS, Trial
-from abc_control.method.batch import actor_of
+from abc_control.method.acting import actor_of
 
 _N_EPISODES, _TEST_SEED = 100, 2**40
 

@@ -13,7 +13,7 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.experiments.noisy import harmful, problems
 from abc_control.experiments.outside.insulin import Insulin
 from abc_control.experiments.study import Study, spread
-from abc_control.method.batch import actor_of
+from abc_control.method.acting import actor_of
 from abc_control.method.harms import GRACE
 from abc_control.selection.fitting import fit_model
 

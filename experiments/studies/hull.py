@@ -18,7 +18,8 @@ from abc_control.experiments.studies.pendulum import N_STARTS
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.tasks import Task
 from abc_control.experiments.trial import ONE, OURS, TEN, Trial
-from abc_control.method.batch import Batch, batch_of
+from abc_control.method.acting import batch_of
+from abc_control.method.batch import Batch
 from abc_control.method.model import Model
 from abc_control.method.rollouts import Histories
 from abc_control.solvers.arrays import Floats, Ints

@@ -14,7 +14,7 @@ from abc_control.experiments.maze_plots import draw_paths, draw_room
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.tasks import Task
 from abc_control.experiments.trial import Trial
-from abc_control.method.batch import actor_of, batch_of
+from abc_control.method.acting import actor_of, batch_of
 from abc_control.method.model import Model
 from abc_control.method.rollouts import Histories
 from abc_control.solvers.arrays import Floats

@@ -18,7 +18,7 @@ from abc_control.experiments.studies.support import shares_supported, tabulate_s
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.trial import Trial
 from abc_control.experiments.ward import Ward
-from abc_control.method.batch import actor_of
+from abc_control.method.acting import actor_of
 from abc_control.selection.fitting import fit_model
 
 KINDS = {

@@ -12,7 +12,7 @@ from abc_control.experiments.noisy import problems
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.trial import Trial
 from abc_control.experiments.ward import Ward
-from abc_control.method.batch import actor_of
+from abc_control.method.acting import actor_of
 from abc_control.method.splits import sample_of
 
 _MULTIPLES = 1 / 64, 1 / 16, 1 / 4, 1 / 2, 1, 4  # of the calibrated epsilon

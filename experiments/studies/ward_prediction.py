@@ -13,7 +13,7 @@ from abc_control.experiments.metrics import auc, log_loss
 from abc_control.experiments.real_data import find_data
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.trial import LINEAR, METHODS, MLP, MPC, Trial
-from abc_control.method.batch import batches_in
+from abc_control.method.log_batches import batches_in
 from abc_control.solvers.arrays import Bools, Floats
 
 _METHODS = [name for name in METHODS if name != MPC]

@@ -17,7 +17,7 @@ from abc_control.evaluation.monitoring.watching import watch
 from abc_control.experiments import zone
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.trial import Trial
-from abc_control.method.batch import batch_of
+from abc_control.method.acting import batch_of
 from abc_control.method.model import Model
 from abc_control.method.rollouts import Histories
 

@@ -6,7 +6,7 @@ from gymnasium.utils.env_checker import check_env
 from abc_control import Controller
 from abc_control.experiments import pendulum
 from abc_control.experiments.catalogue import pendulum_task
-from abc_control.method.batch import actor_of
+from abc_control.method.acting import actor_of
 
 
 @pytest.mark.filterwarnings("ignore:.*symmetric and normalized")

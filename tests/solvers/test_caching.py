@@ -36,7 +36,7 @@ def test_a_terminal_is_told_once_that_kernels_are_compiling(tmp_path):
 def test_an_import_leaves_numba_as_it_was():
     code = (
         "from numba.core import dispatcher, event\n"
-        "def state(): return dict(vars(dispatcher.Dispatcher)), str(event._registered)\n"
+        "def state(): return dict(vars(dispatcher.Dispatcher)), any(event._registered.values())\n"
         "before = state()\n"
         "import abc_control.controller\n"
         "assert state() == before"

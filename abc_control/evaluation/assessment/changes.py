@@ -17,7 +17,8 @@ from abc_control.evaluation.assessment.reliance import reliance_of
 from abc_control.evaluation.assessment.results import Rule, Shift
 from abc_control.evaluation.situations import Situations, simplified
 from abc_control.evaluation.trees import MOST_ROWS, Path, Region, Splits, measured
-from abc_control.method.batch import Advice, batches_in
+from abc_control.method.batch import Advice
+from abc_control.method.log_batches import batches_in
 from abc_control.method.model import Model
 from abc_control.method.splits import sample_of
 from abc_control.solvers.arrays import Bools, Floats

@@ -13,7 +13,8 @@ from abc_control.editing.edits import refitted
 from abc_control.editing.weights import weights_of
 from abc_control.estimation.steps import Steps
 from abc_control.evaluation.assessment.results import Stability
-from abc_control.method.batch import Advice, advise_in
+from abc_control.method.batch import Advice
+from abc_control.method.log_batches import advise_in
 from abc_control.method.model import Model
 from abc_control.method.splits import sample_of, units_of
 from abc_control.solvers.arrays import Floats

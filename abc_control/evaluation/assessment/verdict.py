@@ -13,11 +13,10 @@ from abc_control.evaluation.assessment.results import Finding, Findings, Sensiti
 from abc_control.evaluation.harms import describe_passing
 from abc_control.evaluation.results import Evaluation
 from abc_control.evaluation.verdict import CANNOT_TELL, reliable
-from abc_control.method.estimate import Estimate, Z
+from abc_control.method.estimate import POWER, SMALL_EFFECT, Estimate, Z
 from abc_control.method.model import Model
 
-_POWER = 0.84  # standard errors beyond the interval's end, to tell four times in five
-_SMALL, _NEGLIGIBLE = 0.2, 0.02  # standard deviations of the returns
+_NEGLIGIBLE = 0.02  # standard deviations of the returns
 _UNSTABLE = 0.5  # of the departures survive a refit
 
 
@@ -38,9 +37,10 @@ def more_episodes(model: Model, evaluation: Evaluation, gain: Gain) -> Needed | 
         return None
     if trusted and estimate.high is not None:
         size = max(abs(estimate.value), _NEGLIGIBLE * spread)
-        factor = ((1 + _POWER / Z) * (estimate.high - estimate.value) / size) ** 2
+        factor = ((1 + POWER / Z) * (estimate.high - estimate.value) / size) ** 2
     else:  # neither the estimate nor its error is known, so plan for a small effect
-        size, factor = _SMALL * spread, ((Z + _POWER) / _SMALL) ** 2 / max(gain.effective_size, 1)
+        size = SMALL_EFFECT * spread
+        factor = ((Z + POWER) / SMALL_EFFECT) ** 2 / max(gain.effective_size, 1)
     count = max(math.ceil(evaluation.n_episodes * (factor - 1)), 1)
     unit = 10 ** max(len(str(count)) - 2, 0)
     return Needed(-(-count // unit) * unit, size)

@@ -17,7 +17,7 @@ from abc_control.corpus.readers.cells.names import name_key
 from abc_control.corpus.readers.roles.rewards import names_in
 from abc_control.editing.conditions import with_rewards
 from abc_control.evaluation.monitoring import sensors
-from abc_control.method.batch import advise_in
+from abc_control.method.log_batches import advise_in
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Ints, spans
 from abc_control.storage.audit import is_record

@@ -29,8 +29,9 @@ from abc_control.evaluation.held_out import held_out_steps
 from abc_control.evaluation.offline import possible_gain
 from abc_control.evaluation.sweeps.results import Sweep, SweepPoint
 from abc_control.evaluation.verdict import reliable
-from abc_control.method.batch import actor_of, batches_in
+from abc_control.method.acting import actor_of
 from abc_control.method.estimate import Estimate, Z
+from abc_control.method.log_batches import batches_in
 from abc_control.method.model import Model
 from abc_control.method.rollouts import environment_maker, fresh_seeds, roll_out
 from abc_control.method.splits import sample_of

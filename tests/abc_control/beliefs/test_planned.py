@@ -12,7 +12,7 @@ import wards
 from abc_control import Config, Controller, Dataset, InputError, Limits
 from abc_control.evaluation.verdict import verdict
 from abc_control.experiments.noisy.repeated import InertClinic
-from abc_control.method.batch import actor_of
+from abc_control.method.acting import actor_of
 from abc_control.method.estimate import Estimate
 from abc_control.method.outlook import outlook_of
 from abc_control.method.rollouts import Histories

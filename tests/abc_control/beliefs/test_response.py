@@ -12,7 +12,7 @@ import wards
 from abc_control import Config, Controller, Dataset, InputError
 from abc_control.experiments.noisy import problems, repeated, single
 from abc_control.experiments.noisy.claims import check_claims
-from abc_control.method.batch import actor_of
+from abc_control.method.acting import actor_of
 from toy_logs import QUICK, drift
 
 SEED = 1000  # the studies' logs are not drawn from it

@@ -5,7 +5,8 @@ import pytest
 
 from abc_control import Controller, Dataset
 from abc_control.experiments import maze
-from abc_control.method.batch import actor_of, batches_in
+from abc_control.method.acting import actor_of
+from abc_control.method.log_batches import batches_in
 from abc_control.method.rollouts import roll_out
 from toy_logs import QUICK, drift_arrays
 

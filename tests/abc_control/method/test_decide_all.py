@@ -8,7 +8,7 @@ from toy_logs import TABLE, drift_arrays
 @pytest.mark.parametrize("rewards", [True, False])
 @pytest.mark.parametrize("discrete", [True, False])
 def test_every_row_of_the_table_is_what_decide_gives(discrete, rewards, monkeypatch):
-    monkeypatch.setattr("abc_control.method.batch._OPTIONS_PER_BATCH", 64)
+    monkeypatch.setattr("abc_control.method.log_batches._OPTIONS_PER_BATCH", 64)
     monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 2)
     arrays = drift_arrays(12, discrete=discrete) | ({} if rewards else {"rewards": None})
     arrays["observations"] = arrays["observations"].round(0 if discrete else 6)  # so that rows pool

@@ -10,7 +10,7 @@ import pytest
 from abc_control import Config, Controller, Dataset, InputError, Limits
 from abc_control.corpus.columns import with_harms
 from abc_control.experiments.noisy import harmful, problems
-from abc_control.method.batch import actor_of
+from abc_control.method.acting import actor_of
 
 BRIEF = Config(n_updates=200, history=1)
 FEATURES = ["x0", "x1", "x2"]

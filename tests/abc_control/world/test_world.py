@@ -61,7 +61,7 @@ def test_other_actions_meet_each_episodes_own_luck():
     replay, (_, _, rewards) = replay_of(), tanks.play(rule)
     firsts = replay.log.starts[:-1]
     trials = Trials(replay, firsts, np.full(len(firsts), tanks.LENGTH), 1.0)
-    found, truth = trials.returns(lambda seen, *_: rule(seen)[:, None]), rewards.sum(axis=1)
+    found, truth = trials.run(lambda seen, *_: rule(seen)[:, None]).returns, rewards.sum(axis=1)
     errors, logged = found - truth, tanks.play(tanks.habit)[2].sum(axis=1)
     assert np.median(np.abs(errors)) < 0.1 * (truth - logged).mean()
     assert np.median(np.abs(errors)) < 0.3 * truth.std()
