@@ -62,9 +62,10 @@ def harm_lines(model: Model) -> tuple[str, ...]:
     ]
     if contest.unjudged and not model.search.data.one_step:
         lines.append(f"{_INDENT}No model could judge, since {contest.unjudged}.")
+    gained = f"{show(gain.gain, 3)} ± {show(Z * gain.error, 2)}"
     if not contest.lost:
-        gained = f"{show(gain.gain, 3)} ± {show(Z * gain.error, 2)}"
         return *lines, f"Kept      the {model.belief} belief: its gain over the log is {gained}"
     over = [harm.name for harm in harms if harm.estimate > harm.limit]
-    itself = f", and may itself pass the limit on {show_list(over)}" * bool(over)
-    return *lines, f"Kept      usual practice, which stands for want of a better{itself}"
+    itself = f"It may itself pass the limit on {show_list(over)}. " * bool(over)
+    lines.append("Kept      usual practice, which stands for want of a better")
+    return *lines, f"{_INDENT}{itself}Its gain over the log is {gained}."

@@ -4,7 +4,7 @@ import numpy as np
 
 from abc_control.common.errors import InputError
 from abc_control.common.messages import listed, quoted
-from abc_control.config import Config, dynamics_options
+from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.feasible import Constraints
 from abc_control.corpus.objectives import Objective
@@ -46,9 +46,6 @@ def _check_harms(data: Dataset, config: Config) -> None:
         return
     if data.rewards is None:
         raise InputError("harms are weighed against a reward, but the log has none. Name one.")
-    if config.belief == "dynamics" or dynamics_options(config):
-        option = next(iter(dynamics_options(config)), "belief")
-        raise InputError(f"the dynamics belief cannot weigh harms. Leave out the option {option}.")
     if not (config.usual_practice and config.evidence_penalty):
         raise InputError("harms need usual practice to fall back on, and an evidence_penalty.")
     if len(data) > config.max_cases:

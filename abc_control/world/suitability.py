@@ -16,6 +16,7 @@ from abc_control.world.transitions import Transitions
 LEAST_STEPS, _LEAST_TO_JUDGE = 100, 500
 _MOST_INPUTS = 200  # a fit's time grows with their square
 _REPEATS = 64  # equal observations that make a cohort by themselves
+RECURRING = "the log's states recur exactly, and a model would only blur them"
 
 
 def why_no_model(data: Dataset, least: int = LEAST_STEPS) -> str | None:
@@ -41,7 +42,7 @@ def why_no_judge(data: Dataset) -> str | None:
     numbers = (j for j in changing if data.schema.features[j].labels is None)
     blurs = any(len(np.unique(data.observations[:, j])) > MOST_LEVELS + 1 for j in numbers)
     if steps_repeat(data) or (blurs and states_repeat(data)):
-        return "the log's states recur exactly, and a model would only blur them"
+        return RECURRING
     return None
 
 

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from abc_control import Config, Controller, Dataset
+from abc_control.method.rollouts import Histories
 
 BRIEF = Config(n_updates=1500)
 LENGTH = 20
@@ -28,6 +29,15 @@ def play(rule, n=150, seed=0, gain=0.6, noise=0.3, delayed=True):
         weather = 0.9 * weather + noise * luck.normal(size=n)
         seen[:, t + 1] = np.column_stack([level, weather, size])
     return seen, taken, -np.abs(seen[:, 1:, 0])
+
+
+def rule_of(actor):
+    def rule(seen, taken, _):
+        actions = np.pad(taken, [(0, 0), (0, 1)], constant_values=np.nan)[..., None]
+        unpaid = np.zeros(seen.shape[:2]), np.zeros(len(seen))
+        return actor(Histories(taken.shape[1], np.arange(len(seen)), seen, actions, *unpaid))[:, 0]
+
+    return rule
 
 
 def log(factor=1.0, **options):

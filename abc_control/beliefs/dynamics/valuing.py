@@ -15,6 +15,7 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.values import Backups, Continuations, consistent_values, lambda_returns
 from abc_control.encoder.practice import PLAUSIBLE
 from abc_control.encoder.windows import Windows
+from abc_control.method.harms import amounts_of
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.threads import in_threads
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 CHUNK = 4096
 _CANDIDATES = 6
 _NEIGHBORS = 48
+_RISE = 0.1  # of a harm's price, in standard deviations of the reward to one of the harm
 
 
 def with_values(model: Model, progress: Progress, client: Client | None = None) -> Model:
@@ -32,9 +34,38 @@ def with_values(model: Model, progress: Progress, client: Client | None = None) 
     search, data, config = model.search, model.search.data, model.search.config
     if data.rewards is None:
         return model
-    logged, after = lambda_returns(data, data.rewards, config.discount), continuations(model)
-    if not after.open.any():
-        return replace(model, values=logged)
+    after = continuations(model)
+    backups = _backups(model, after, progress, client) if after.open.any() else []
+
+    def values_of(rewards: Floats) -> Floats:
+        logged = lambda_returns(data, rewards, config.discount)
+        if not backups:
+            return logged
+        paid = (
+            after
+            if rewards is data.rewards
+            else continuations(model, replace(data, rewards=rewards))
+        )
+        return consistent_values(search.cases, paid, backups, config.discount, logged)
+
+    if data.harms is None:
+        return replace(model, values=values_of(data.rewards))
+    # The harms that follow a row are how fast its value falls as their prices rise.
+    amounts = amounts_of(data)
+    prices = model.prices if model.calibration.harms else np.zeros(amounts.shape[1])
+    rewards = data.rewards - amounts @ prices
+    rises = _RISE * (rewards.std() or 1.0) / amounts.std(axis=0).clip(1e-30)
+    net = values_of(rewards)
+    falls = [net - values_of(rewards - charged) for charged in (amounts * rises).T]
+    harms = np.column_stack(falls) / rises
+    both = np.stack([harms, np.zeros_like(harms)], axis=1)
+    return replace(model, values=net + harms @ prices, harm_values=both)
+
+
+def _backups(
+    model: Model, after: Continuations, progress: Progress, client: Client | None
+) -> list[Backups]:
+    search, data = model.search, model.search.data
     rows, backups = np.flatnonzero(after.open), []
     chunks = [rows[start : start + CHUNK] for start in range(0, len(rows), CHUNK)]
     with progress_bar("valuing cases", len(chunks), progress) as bar:
@@ -44,8 +75,7 @@ def with_values(model: Model, progress: Progress, client: Client | None = None) 
             bar.update()
     del lookahead
     search.cases.shrink()  # a fit's memory peaks from here on
-    values = consistent_values(search.cases, after, backups, config.discount, logged)
-    return replace(model, values=values)
+    return backups
 
 
 def guided_values(

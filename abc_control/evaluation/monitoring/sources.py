@@ -1,5 +1,6 @@
 """Read what is to be watched: a later log, or an audit record."""
 
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -39,7 +40,7 @@ def decisions_in(model: Model, source: Any, last: int | None, progress: Progress
         return found._replace(log=_rewarded(corpus, found.log))
     try:
         with held_warnings() as warnings:
-            log = in_terms_of(corpus, source, rewards=True)
+            log = _with_rewards(corpus, source)
     except InputError as error:
         log = in_terms_of(corpus, source, rewards=False)
         warnings = [f"the rewards are not watched: {error}"]
@@ -51,6 +52,15 @@ def decisions_in(model: Model, source: Any, last: int | None, progress: Progress
     names = [log.episode_ids[e] if log.schema.episode else None for e in log.episodes[rows]]
     facts = advice.actions, advice.supported, when, names, log.lines[rows]
     return Recorded(log, rows, *facts, len(log) - len(rows))
+
+
+def _with_rewards(corpus: Dataset, source: Any) -> Dataset:
+    """A harm's missing column does not stop the rewards from being watched."""
+    if corpus.harms is not None:
+        with suppress(InputError):
+            return in_terms_of(corpus, source, rewards=True)
+        corpus = replace(corpus, schema=replace(corpus.schema, harms=()), harms=None)
+    return in_terms_of(corpus, source, rewards=True)
 
 
 def _rewarded(corpus: Dataset, log: Dataset) -> Dataset:

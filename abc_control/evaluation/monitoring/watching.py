@@ -137,6 +137,7 @@ def watch(
     count = int(np.clip(len(shown) // _LEAST_ROWS, 1, _MOST_PERIODS))
     known = np.isfinite(surprises.expected).sum(axis=0)
     unjudged = [name for name, n in zip(surprises.names, known, strict=True) if n < WINDOWS[1]]
+    unjudged = [name for name in unjudged if not (corpus.one_step and name in names)]
     # A cell that has never moved, for longer than it should, may be stuck since before the log.
     still = [names[j] for j in np.flatnonzero((runs[-1] == len(rows)) & (runs[-1] > longest))]
     blind = still or len(rows) < WINDOWS[1] or set(unjudged) & set(expectations.usual)

@@ -5,21 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from abc_control.beliefs.dynamics.encoding import fit_encoder
+from abc_control.beliefs.dynamics.model import fit_corpus
+from abc_control.beliefs.dynamics.pooling import EncodedRows
+from abc_control.beliefs.dynamics.valuing import with_values
 from abc_control.beliefs.planned.model import PlannedModel
 from abc_control.beliefs.response.model import ResponseModel
 from abc_control.common.progress import Progress
-from abc_control.config import Config
+from abc_control.config import Config, dynamics_options
 from abc_control.corpus.dataset import Dataset
 from abc_control.method.contest import Contest
-from abc_control.method.harms import amounts_of, priced
+from abc_control.method.harms import HarmLimit, amounts_of, priced
 from abc_control.method.model import Model
 from abc_control.selection.harms.judges import InWorld, Judge, OnLog
 from abc_control.solvers.arrays import Bools
-from abc_control.world.suitability import why_no_judge
+from abc_control.world.suitability import RECURRING, why_no_judge
+
+if TYPE_CHECKING:
+    from abc_control.selection.referee import Referee
 
 _UNSEEN_HARM = "the model does not reproduce how often the log had each harm"
 
@@ -40,23 +47,58 @@ class Contestants(NamedTuple):
 def contestants_of(
     data: Dataset, held_out: Bools, config: Config, progress: Progress
 ) -> Contestants:
-    """The planned belief if a world model can judge it, and else the response belief."""
+    """The belief that suits the log, as in a fit without harms."""
+    given = data, held_out, config, progress
+    by_rows = config.belief == "dynamics" or bool(dynamics_options(config))
     why = "the response belief was named" if config.belief == "response" else why_no_judge(data)
     if why is None:
-        found = _planned(data, held_out, config, progress)
-        if not (why := found.contest.unjudged):
+        from abc_control.selection.referee import Referee  # it imports torch
+
+        referee = Referee(data, config, progress)
+        if not referee.replay.reproduces_harms():
+            why = _UNSEEN_HARM
+        if by_rows or (config.belief == "auto" and referee.replay.lacks_luck()):
+            return _by_dynamics(*given, referee, why)
+        if why is None and not (why := (found := _planned(*given, referee)).contest.unjudged):
             return found
-    return _by_response(data, held_out, config, progress)._replace(contest=Contest(unjudged=why))
+    if by_rows or (why == RECURRING and config.belief == "auto"):
+        return _by_dynamics(*given, None, why)
+    return _by_response(*given)._replace(contest=Contest(unjudged=why))
 
 
-def _planned(data: Dataset, held_out: Bools, config: Config, progress: Progress) -> Contestants:
-    from abc_control.selection.referee import Referee  # these import torch
-    from abc_control.solvers.jobs import Job
-    from abc_control.world.model import TEACHER, World
+def _by_dynamics(
+    data: Dataset,
+    held_out: Bools,
+    config: Config,
+    progress: Progress,
+    referee: Referee | None,
+    unjudged: str | None,
+) -> Contestants:
+    predictable = referee is not None and referee.replay.lacks_luck()
+    encoder = fit_encoder(data, held_out, config, progress)
+    first = fit_corpus(EncodedRows(data, encoder, config), held_out, progress, None, predictable)
 
-    with Job(lambda: Referee(data, config, progress)) as refereeing:
-        world = World.fit(data, config, TEACHER, progress)
-        referee = refereeing.result()
+    @cache
+    def fit(prices: tuple[float, ...]) -> Model:
+        if not any(prices):
+            return first
+        harms = tuple(HarmLimit("", 0.0, 0.0, price) for price in prices)
+        return with_values(first.having(harms=harms), progress)
+
+    if referee is not None:
+        unjudged = unjudged or referee.judge(first).unjudged
+    if referee is None or unjudged:
+        encoders = [encoder] * len(data.schema.harms)
+        return Contestants(fit, OnLog(data, first, encoders), Contest(unjudged=unjudged))
+    return Contestants(fit, InWorld(referee, first), Contest())
+
+
+def _planned(
+    data: Dataset, held_out: Bools, config: Config, progress: Progress, referee: Referee
+) -> Contestants:
+    from abc_control.world.model import TEACHER, World  # it imports torch
+
+    world = World.fit(data, config, TEACHER, progress)
 
     @cache
     def fit(prices: tuple[float, ...]) -> Model:
@@ -65,8 +107,6 @@ def _planned(data: Dataset, held_out: Bools, config: Config, progress: Progress)
 
     first = fit((0.0,) * len(data.schema.harms))
     contest = replace(referee.judge(first), entries=(), winner=None)
-    if not referee.replay.reproduces_harms():
-        contest = Contest(unjudged=_UNSEEN_HARM)
     return Contestants(fit, InWorld(referee, first), contest)
 
 

@@ -15,25 +15,15 @@ from abc_control.experiments.noisy.repeated import InertClinic
 from abc_control.method.acting import actor_of
 from abc_control.method.estimate import Estimate
 from abc_control.method.outlook import outlook_of
-from abc_control.method.rollouts import Histories
 from abc_control.selection.referee import UNREPRODUCED, Referee
 
 PLANNED = replace(tanks.BRIEF, belief="planned")
 HASTY = replace(PLANNED, n_updates=60)
 
 
-def rule_of(actor):
-    def rule(seen, taken, _):
-        actions = np.pad(taken, [(0, 0), (0, 1)], constant_values=np.nan)[..., None]
-        unpaid = np.zeros(seen.shape[:2]), np.zeros(len(seen))
-        return actor(Histories(taken.shape[1], np.arange(len(seen)), seen, actions, *unpaid))[:, 0]
-
-    return rule
-
-
 def played(controller):
     """Fresh episodes' actions and rewards."""
-    return tanks.play(rule_of(actor_of(controller._model)), seed=9)[1:]
+    return tanks.play(tanks.rule_of(actor_of(controller._model)), seed=9)[1:]
 
 
 def decisions(controller, n=30):
@@ -249,7 +239,7 @@ def test_a_fit_never_calls_the_users_fallback():
 
 def test_the_assessments_course_under_the_advice_is_the_one_that_really_follows():
     actor = actor_of(tanks.controller()._model)
-    levels = tanks.play(rule_of(actor), n=100, seed=9)[0][:, 10, 0]
+    levels = tanks.play(tanks.rule_of(actor), n=100, seed=9)[0][:, 10, 0]
     found = tanks.controller().assess(tanks.log(n=100, seed=9), n_refits=0)
     [(_, course)] = found.courses.items()  # no action moves the weather
     logged = tanks.play(tanks.habit, n=100, seed=9)[0][:, 10, 0]
@@ -267,7 +257,7 @@ def test_a_course_that_the_model_cannot_reproduce_is_left_out_with_the_reason():
 
 def test_a_report_foresees_the_next_steps_unless_no_model_was_checked():
     controller, (seen, taken, _) = tanks.controller(), tanks.play(tanks.habit, 60, seed=8)
-    rule, inside = rule_of(actor_of(controller._model)), []
+    rule, inside = tanks.rule_of(actor_of(controller._model)), []
 
     def taking_over(seen, taken, dice):
         return (rule if taken.shape[1] >= 5 else tanks.habit)(seen, taken, dice)

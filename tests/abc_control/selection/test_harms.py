@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import tanks
 
 from abc_control import Config, Controller, Dataset, InputError, Limits
 from abc_control.corpus.columns import with_harms
@@ -93,6 +94,8 @@ def test_the_monitor_reports_a_harm_that_has_become_commoner():
     later = table(600, 3)
     quiet = fitted().monitor(later)
     assert (quiet.harms["bleed"].rate, quiet.harms["bleed"].over) == (later.harm.mean(), False)
+    blind = fitted().monitor(later.drop(columns="harm"))
+    assert (blind.harms["bleed"].rate, blind.unjudged) == (None, ())
     found = fitted().monitor(later.assign(harm=1 * (later.x3 > 0.5)))
     assert found.verdict == "drift"
     assert "The harm bleed is above its limit" in str(found)
@@ -111,13 +114,25 @@ def test_a_harm_that_comes_steps_later_is_kept_within_its_limit():
     assert earned > logged + 2
 
 
+def test_a_predictable_system_keeps_single_rows_and_its_limit():
+    """The best level is 0, but half of all steps would then lie below it."""
+    log = with_harms(tanks.log(n=60, noise=0.01), (("dry", "next(x0) < 0"),))
+    controller = Controller.fit(log, replace(BRIEF, n_updates=500, history=2))
+    actor = actor_of(controller._model)
+    seen, _, rewards = tanks.play(tanks.rule_of(actor), seed=9, noise=0.01)
+    assert controller.belief == "dynamics"
+    assert np.mean(seen[:, 1:-1, 0] < 0) < 1.1 * np.nanmean(log.harms)
+    assert rewards.mean() > log.rewards.mean() + 0.1
+    edited = controller.without([0])
+    assert edited.decide(seen[0, :1]).harms["dry"].advice > 0
+
+
 @pytest.mark.parametrize(
     ("harm", "options", "message"),
     [
         ("harm", {"harm_limits": {"blead": 0.1}}, "'blead', which the log lacks"),
         ("harm", {"harm_limits": {"bleed": 5}}, "For 5%, give 0.05"),
         ("harm", {"harm_limits": {"bleed": -1}}, "limit on the harm 'bleed'"),
-        ("harm", {"belief": "dynamics"}, "cannot weigh harms"),
         ("harm > 7", {}, "never happens"),
     ],
 )
