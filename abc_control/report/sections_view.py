@@ -54,8 +54,8 @@ def _lines_plot(lines: Lines, name: str) -> Markup:
     with canvas(330, 170 if lines.bands else 138, 46, 30, 18) as axes:
         styles = zip(lines.series.items(), ("-", "--", ":"), (ACCENT, INK, INK), strict=False)
         for (label, values), dash, color in styles:
-            dots = "" if lines.bands else "."
-            axes.plot(lines.x, np.array(values, float), dash + dots, ms=3, c=color, label=label)
+            style = {"marker": "" if lines.bands else ".", "ms": 3, "c": color}
+            axes.plot(lines.x, np.array(values, float), dash, label=label, **style)
             if label in lines.bands:
                 ends = np.transpose(lines.bands[label])
                 axes.fill_between(lines.x, *ends, fc=color, alpha=0.15)
