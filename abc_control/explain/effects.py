@@ -29,7 +29,8 @@ def describe_staying(model: Model) -> str | None:
         return None
     does = "follows usual practice"
     if model.lottery:
-        does = "keeps to the control" if model.has_usual else "is only the best guess on average"
+        guess = "is only the best guess on average" + ", given the harms" * bool(model.prices.size)
+        does = "keeps to the control" if model.has_usual else guess
     return " ".join(
         filter(None, [f"{why_it_stays(model)}, so the advice {does}.", _shortfall(model)])
     )
