@@ -106,7 +106,8 @@ def test_the_demo_runs_beside_a_users_own_solvers_and_experiments(wheel, tmp_pat
     here = {"cwd": work, "env": os.environ | {"PYTHONPATH": str(work)}}
     assert site in run(python, "-c", "import abc_control.solvers as s; print(s.__file__)", **here)
     smaller = (
-        "from abc_control import cli; import abc_control.cli.demo as demo; demo._N_STAYS = 300"
+        "from abc_control import cli; import abc_control.cli.demo as demo; demo._N_STAYS = 300; "
+        "demo._COLUMNS += ' --n-updates 1500'"
     )
     output = run(python, "-c", f"{smaller}; raise SystemExit(cli.main(['demo']))", **here)
     assert "Advice    oxygen = on" in output

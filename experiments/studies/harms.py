@@ -43,11 +43,16 @@ def run(out: Path, quick: bool) -> None:
     study.finish({"tasks": tasks, "capacity": scarce, "insulin": insulin})
 
 
+def _config(seed: int, share: float, **options: Any) -> Config:
+    """A quick study's smaller logs get as much less training."""
+    return Config(seed=seed, n_updates=round(share * Config.n_updates), **options)
+
+
 def _within_limit(name: str, seed: int, share: float) -> dict[str, Any]:
     kind = harmful.KINDS[name]
     limits = None if kind.limit is None else {harmful.HARM: kind.limit}
     log = kind.log(round(share * kind.n_logged), seed)
-    model = fit_model(log, Config(seed=seed, harm_limits=limits), False)
+    model = fit_model(log, _config(seed, share, harm_limits=limits), False)
     n_tested = round(share * kind.n_tested)
     played = partial(harmful.outcomes, kind, seed=problems.TEST_SEED, n=n_tested)
     logged, logged_rate = played(lambda world: world.branch(np.arange(world.n), world.step).habit())
@@ -79,7 +84,7 @@ def _rationed(seed: int, share: float) -> dict[str, float]:
     table = kind.table(round(share * kind.n_logged), seed).drop(columns=harmful.HARM)
     features = [name for name in table if name.startswith("x")]
     log = Dataset.read(table, features=features)
-    controller = Controller.fit(log, Config(seed=seed), progress=False)
+    controller = Controller.fit(log, _config(seed, share), progress=False)
     world = problems.evaluated(kind, round(share * kind.n_tested))
     assert isinstance(world, kind)
     people = table.iloc[np.zeros(world.n, int)].assign(episode=np.arange(world.n) + len(table))
