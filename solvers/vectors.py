@@ -1,8 +1,8 @@
 """Eight doubles as one value, for kernels. LLVM maps it to the vectors that a processor has.
 
 Only the hull, the search, the networks and the densities of precedents use it. In plain loops the
-networks take four times as long, and a fit of the dynamics belief nearly twice. numba's cache does
-not watch this file, so after a change here, touch those kernels' own files.
+networks take four times as long. numba's cache does not watch this file, so after a change here,
+touch those kernels' own files.
 
 The kernels' loops are a few turns long, so the checks around a loop that LLVM unrolls or vectorises
 cost more than the loop, both to run and to compile.
