@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from abc_control.method.estimate import Estimate
-from abc_control.solvers.arrays import Floats
+from abc_control.solvers.arrays import Floats, Ints
 
 Statistic = Callable[[Floats], Floats]
 """Maps (n_samples, n_episodes) counts of each episode to (n_samples,); NaN where undefined."""
@@ -17,6 +17,11 @@ _CELLS = 2_000_000  # counts held at once
 def ratio(totals: Floats, sizes: Floats) -> Statistic:
     """Σ totals / Σ sizes, from one of each per episode."""
     return lambda counts: (counts @ totals) / (counts @ sizes)
+
+
+def clustered_ratio(clusters: Ints, totals: Floats, sizes: Floats) -> Statistic:
+    """The same, where whole clusters of episodes are resampled."""
+    return ratio(*(np.bincount(clusters, part).astype(float) for part in (totals, sizes)))
 
 
 def mean(per_episode: Floats) -> Statistic:

@@ -25,7 +25,7 @@ from abc_control.encoder.model import Encoder
 from abc_control.estimation.basis import Basis
 from abc_control.estimation.bootstrap import effective_size
 from abc_control.estimation.steps import Steps
-from abc_control.method.estimate import Estimate
+from abc_control.method.estimate import Estimate, around
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 _N_FOLDS = 5
@@ -89,7 +89,7 @@ class Gain:
         freedom = min(max(2 * effective_size(squares), 1), len(squares) - 1)
         spread = math.hypot(error, self.correction, np.abs(self.misfits).sum())
         reach = float(stdtrit(freedom, 0.975) * spread)
-        return Estimate(mean, mean - reach, mean + reach)
+        return around(mean, reach)
 
 
 class Contrasts(NamedTuple):

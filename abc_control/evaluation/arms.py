@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from abc_control.common.text import show_action
-from abc_control.estimation.doubly_robust import Gain, doubly_robust
+from abc_control.estimation.doubly_robust import Gain
 from abc_control.evaluation.judged import Judged
 from abc_control.evaluation.results import Evaluation
 from abc_control.evaluation.verdict import doubt_on_overlap
@@ -42,7 +42,7 @@ def arms_of(judged: Judged, gain: Gain) -> Arms:
     for code in sorted(code for code in codes if code is not None):
         always = steps.following(np.full_like(steps.advice, code))
         same = np.array_equal(always.advice, steps.advice, equal_nan=True)
-        found = gain if same else doubly_robust(judged.encoder, always, discount)[0]
+        found = gain if same else judged.for_everyone(code)
         if not doubt_on_overlap(found):
             gains[code] = found
 

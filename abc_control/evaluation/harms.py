@@ -1,7 +1,6 @@
 """How often a controller would do each harm, by held-out episodes."""
 
 from collections.abc import Mapping
-from dataclasses import astuple
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from abc_control.evaluation.judged import Judged
 from abc_control.evaluation.modelled import Modelled
 from abc_control.evaluation.results import HarmRate, Standing, Verdict
 from abc_control.evaluation.verdict import reliable
-from abc_control.method.estimate import Estimate
+from abc_control.method.estimate import Estimate, clipped, moved
 from abc_control.method.harms import GRACE, HarmLimit
 
 
@@ -39,9 +38,7 @@ def _rate(judged: Judged, modelled: Modelled | str, k: int) -> HarmRate:
 
 
 def _possible(harm: HarmLimit, change: Estimate, logged: float) -> Estimate:
-    most = 1.0 if harm.event else np.inf
-    ends = (n if n is None else float(np.clip(logged + n, 0, most)) for n in astuple(change))
-    return Estimate(*ends)  # type: ignore[arg-type]
+    return clipped(moved(change, logged), 0, 1 if harm.event else np.inf)
 
 
 def standing_of(limit: float, rate: Estimate | None, in_model: Estimate | None = None) -> Standing:
@@ -52,7 +49,9 @@ def standing_of(limit: float, rate: Estimate | None, in_model: Estimate | None =
     return "within" if sure else "cannot tell"
 
 
-def with_harms(verdict: Verdict, reason: str, harms: Mapping[str, HarmRate]) -> tuple[Verdict, str]:
+def verdict_with_harms(
+    verdict: Verdict, reason: str, harms: Mapping[str, HarmRate]
+) -> tuple[Verdict, str]:
     """No gain makes up for a harm that passes its limit, and is commoner than in the log."""
     passing = describe_passing(harms)
     if verdict != "worse" and any(one.standing == "over" and one.worsens for one in harms.values()):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import keep_episodes
 from abc_control.corpus.readers.formats.sources import Source
 from abc_control.encoder.model import Encoder
+from abc_control.estimation.doubly_robust import Gain, doubly_robust
 from abc_control.estimation.steps import Steps
 from abc_control.evaluation.held_out import held_out_steps, steps_at
 from abc_control.evaluation.logged import logged_probabilities
@@ -48,7 +49,8 @@ class Terms:
         vars(self)["seed"] = whole("seed", self.seed, 0)
 
 
-class Judged(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Judged:
     """Steps that follow a controller's advice.
 
     Attributes:
@@ -61,6 +63,15 @@ class Judged(NamedTuple):
     steps: Steps
     advice: Advice
     notes: list[str]
+    _single: dict[int, Gain] = field(default_factory=dict)
+
+    def for_everyone(self, code: int) -> Gain:
+        """The gain from always taking one discrete action."""
+        if code not in self._single:
+            always = self.steps.following(np.full_like(self.steps.advice, code))
+            discount = self.model.search.config.discount
+            [self._single[code]] = doubly_robust(self.encoder, always, discount)
+        return self._single[code]
 
 
 def to_judge(
@@ -123,7 +134,7 @@ def _cross_fitted(
                 found.append(advise_in(fitted, data, mine, terms.epsilon, terms.quantile))
                 bar.update()
         order = np.argsort(np.argsort(parts, kind="stable"))
-        advice = Advice(*(np.concatenate(field)[order] for field in zip(*found, strict=True)))
+        advice = Advice(*(np.concatenate(pieces)[order] for pieces in zip(*found, strict=True)))
         plain = Config(encoder="identity", history=model.search.encoder.history)
         encoder = fit_encoder(replace(data, rewards=None), hold_out(data, 0.15, rng), plain, False)
         return Judged(model, encoder, steps.following(advice.actions), advice, notes)

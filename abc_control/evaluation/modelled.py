@@ -13,10 +13,10 @@ import numpy as np
 
 from abc_control.common.progress import Progress
 from abc_control.corpus.editing import keep_episodes
-from abc_control.estimation.bootstrap import estimates, ratio
+from abc_control.estimation.bootstrap import clustered_ratio, estimates
 from abc_control.estimation.steps import LEAST_EPISODES
 from abc_control.evaluation.judged import Judged, Terms
-from abc_control.method.estimate import Estimate, Z
+from abc_control.method.estimate import Estimate, Z, around
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.world.suitability import LEAST_STEPS, why_no_judge
@@ -57,14 +57,11 @@ class Modelled(NamedTuple):
             return change
         doubt = Z * self.trials.harm_doubts(self.runs)[harm]
         reach = float(np.hypot((change.high - change.low) / 2, doubt))
-        return Estimate(change.value, change.value - reach, change.value + reach)
+        return around(change.value, reach)
 
     def _mean(self, figures: Floats) -> Estimate:
-        totals, sizes = (
-            np.bincount(self.clusters, part).astype(float)
-            for part in (self.weights * figures, self.weights)
-        )
-        return estimates({"mean": ratio(totals, sizes)}, len(sizes), self.seed)["mean"]
+        mean = clustered_ratio(self.clusters, self.weights * figures, self.weights)
+        return estimates({"mean": mean}, int(self.clusters.max()) + 1, self.seed)["mean"]
 
 
 def modelled_runs(judged: Judged, terms: Terms) -> Modelled | str:

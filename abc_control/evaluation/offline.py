@@ -10,17 +10,17 @@ import numpy as np
 
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.readers.formats.sources import Source
-from abc_control.estimation.bootstrap import Statistic, estimates, ratio
+from abc_control.estimation.bootstrap import Statistic, clustered_ratio, estimates
 from abc_control.estimation.doubly_robust import Gain, doubly_robust
 from abc_control.estimation.steps import Steps
 from abc_control.evaluation.arms import arms_of, beside_the_best
 from abc_control.evaluation.drift import doubt_on_drift
-from abc_control.evaluation.harms import harm_rates, with_harms
+from abc_control.evaluation.harms import harm_rates, verdict_with_harms
 from abc_control.evaluation.judged import Judged, Terms, to_judge
 from abc_control.evaluation.modelled import Modelled, modelled_runs
 from abc_control.evaluation.results import Evaluation
 from abc_control.evaluation.verdict import doubt_on_dropout, doubt_on_overlap, verdict
-from abc_control.method.estimate import Estimate
+from abc_control.method.estimate import Estimate, clipped, moved
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Bools, Floats
 
@@ -66,8 +66,7 @@ def shares(steps: Steps, seed: int, **asked: tuple[Bools, Bools]) -> dict[str, E
 
 def _mean(steps: Steps, totals: Floats, sizes: Floats) -> Statistic:
     """Of figures for each unit, by weight, over resampled clusters."""
-    sums = (np.bincount(steps.clusters, steps.weights * part) for part in (totals, sizes))
-    return ratio(*(part.astype(float) for part in sums))
+    return clustered_ratio(steps.clusters, steps.weights * totals, steps.weights * sizes)
 
 
 def _with_values(
@@ -88,17 +87,17 @@ def _with_values(
     values = {"dr": value, "fqe": _beside(value, steps.mean(gain.direct) + logged.value)}
     gains = {"dr": advantage, "fqe": _beside(advantage, steps.mean(gain.direct))}
     if modelled is not None:
-        values["model"], gains["model"] = _moved(modelled, logged.value), modelled
+        values["model"], gains["model"] = moved(modelled, logged.value), modelled
     gains = {name: possible_gain(model, steps, one) for name, one in gains.items()}
     thin = doubt_on_overlap(gain) or doubt_on_dropout(steps)
     drift = None if terms.cross_fit else doubt_on_drift(model, log, rows)
     arms = arms_of(judged, gain)
-    arms = arms._replace(actions={k: _within(v, possible) for k, v in arms.actions.items()})
+    arms = arms._replace(actions={k: clipped(v, *possible) for k, v in arms.actions.items()})
     horizon = steps.times.max() + 1
     word, reason = verdict(gains["dr"], gains.get("model"), thin, drift, horizon, steps.unit_name)
     harms = harm_rates(judged, runs)
     reason += beside_the_best(arms, bool(harms)) * (word == "better")
-    word, reason = with_harms(word, reason, harms)
+    word, reason = verdict_with_harms(word, reason, harms)
 
     notes = list(result.notes)
     if probabilities is None or steps.times.any():
@@ -114,7 +113,7 @@ def _with_values(
     return replace(
         result,
         logged_value=logged,
-        values={name: _within(one, possible) for name, one in values.items()},
+        values={name: clipped(one, *possible) for name, one in values.items()},
         gains=gains,
         effective_sample_sizes=dict.fromkeys(("dr", "fqe"), gain.effective_size),
         doubts=dict.fromkeys(("dr", "fqe"), doubt) if doubt else {},
@@ -128,9 +127,8 @@ def _with_values(
 
 
 def possible_gain(model: Model, steps: Steps, gain: Estimate) -> Estimate:
-    return _within(
-        gain, _possible(model, steps) - steps.mean(steps.returns(model.search.config.discount))
-    )
+    logged = steps.mean(steps.returns(model.search.config.discount))
+    return clipped(gain, *_possible(model, steps) - logged)
 
 
 def _possible(model: Model, steps: Steps) -> Floats:
@@ -143,16 +141,6 @@ def _possible(model: Model, steps: Steps) -> Floats:
     before = np.cumsum(discounts) - discounts
     lowest = np.min(inner.min() * before + rewards.min() * discounts)
     return np.array([lowest, np.max(inner.max() * before + rewards.max() * discounts)])
-
-
-def _within(estimate: Estimate, bounds: Floats) -> Estimate:
-    numbers = estimate.value, estimate.low, estimate.high
-    return Estimate(*(n if n is None else float(np.clip(n, *bounds)) for n in numbers))  # type: ignore[arg-type]
-
-
-def _moved(estimate: Estimate, by: float) -> Estimate:
-    low, high = (None if end is None else end + by for end in (estimate.low, estimate.high))
-    return Estimate(estimate.value + by, low, high)
 
 
 def _beside(corrected: Estimate, value: float) -> Estimate:

@@ -12,7 +12,7 @@ from abc_control.corpus.actions import Allowed, Forbidden
 from abc_control.corpus.dataset import Dataset
 from abc_control.method.batch import Batch
 from abc_control.method.choosing import Ranking, threshold
-from abc_control.method.estimate import Estimate, Z
+from abc_control.method.estimate import Z, around
 from abc_control.method.fallback import fallback_name, stored_fallback
 from abc_control.method.model import Model
 from abc_control.method.outside import unfamiliar
@@ -203,7 +203,7 @@ def _candidate(batch: Batch, ranking: Ranking, present: Floats, i: int) -> Candi
         residual_penalty=float(scored.residual_penalties[i]),
         evidence_penalty=float(scored.evidence_penalties[i]),
         harm_penalty=0.0 if scored.harm_penalties is None else float(scored.harm_penalties[i]),
-        advantage=None if isnan(gain) else Estimate(gain, gain - reach, gain + reach),
+        advantage=None if isnan(gain) else around(gain, reach),
         _usual=bool(usual is not None and usual[0] == i),
         _plausible=bool(batch.proposal.plausible[i]),
         _find_cases=partial(_cases, batch, present, i),

@@ -17,3 +17,20 @@ class Estimate:
     value: float
     low: float | None
     high: float | None
+
+
+def around(value: float, reach: float) -> Estimate:
+    return Estimate(value, value - reach, value + reach)
+
+
+def moved(estimate: Estimate, by: float) -> Estimate:
+    low, high = (None if end is None else end + by for end in (estimate.low, estimate.high))
+    return Estimate(estimate.value + by, low, high)
+
+
+def clipped(estimate: Estimate, least: float, most: float) -> Estimate:
+    def clip(number: float) -> float:
+        return float(min(max(number, least), most))
+
+    low, high = (None if end is None else clip(end) for end in (estimate.low, estimate.high))
+    return Estimate(clip(estimate.value), low, high)

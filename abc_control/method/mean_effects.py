@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri, stdtr
 
-from abc_control.method.estimate import Estimate, Z
+from abc_control.method.estimate import Estimate, Z, around
 from abc_control.solvers.arrays import Floats, Ints
 
 _BY_LUCK = 0.01
@@ -57,7 +57,7 @@ class MeanEffects:
 
     def estimate(self, position: int) -> Estimate:
         gain, reach = self.gains[position], Z * self.errors[position]
-        return Estimate(gain, gain - reach, gain + reach)
+        return around(gain, reach)
 
 
 class Slopes(NamedTuple):

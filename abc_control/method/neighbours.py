@@ -15,7 +15,7 @@ from scipy.special import stdtrit
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.bearing import BEARS
 from abc_control.encoder.windows import Readings
-from abc_control.method.estimate import Estimate
+from abc_control.method.estimate import Estimate, around
 from abc_control.method.search import Search
 from abc_control.solvers.arrays import Floats, Ints
 
@@ -174,7 +174,7 @@ class Neighbours:
             return Estimate(value, None, None)
         sums = np.bincount(np.unique(units, return_inverse=True)[1], np.concatenate(parts))
         reach = float(stdtrit(min(counts) - 1, 0.975) * np.sqrt(sums @ sums + unseen))
-        return Estimate(value, value - reach, value + reach)
+        return around(value, reach)
 
     @cached_property
     def _variance(self) -> float:

@@ -197,7 +197,7 @@ class Replay:
         inputs = torch.where(ends, paying(*step, None), paying(*step, self._following))
         with torch.no_grad():
             found = torch.cat([harms.by_all(part) for part in inputs.split(_CHUNK)])
-        return found.numpy() * ((after.onward | after.ends) & self.log.acted)[:, None, None]
+        return found.numpy() * after.settled(self.log)[:, None, None]
 
     def reproduces_harms(self) -> bool:
         """Whether it expects about as much of each harm on the log's own steps as they had."""

@@ -122,7 +122,7 @@ class _Run:
         return self._trained("ends", rows, (1, HIDDEN), ends[None, rows, None].astype(float), loss)
 
     def rewards(self) -> Rewards:
-        rows = (self.after.onward | self.after.ends) & self.data.acted
+        rows = self.after.settled(self.data)
         rewards = self.after.rewards[rows]
         mean, scale = float(rewards.mean()), float(rewards.std() or 1.0)
 
@@ -136,7 +136,7 @@ class _Run:
     def harms(self) -> Harms | None:
         if self.data.harms is None:
             return None
-        rows = (self.after.onward | self.after.ends) & self.data.acted
+        rows = self.after.settled(self.data)
         amounts = amounts_of(self.data)[rows]
         greatest = amounts.max(axis=0).clip(1e-30)
         shares = (amounts / greatest).mean(axis=0).clip(1e-4, 1 - 1e-4)

@@ -44,3 +44,7 @@ class Transitions:
         """(n_features,) whether each ever changes within an episode."""
         present, following = log.observations[self.onward], self.following[self.onward]
         return np.any((present != following) & ~(np.isnan(present) & np.isnan(following)), axis=0)
+
+    def settled(self, log: Dataset) -> Bools:
+        """(n_rows,) the decisions whose result is logged: a next observation, or a real end."""
+        return (self.onward | self.ends) & log.acted

@@ -135,7 +135,7 @@ class Trials:
     def _logged_harms(self) -> tuple[Floats, Floats, Floats]:
         """Each run's totals by each member, the steps behind them, and a mean run's exposures."""
         replay = self.replay
-        counted = (replay.after.onward | replay.after.ends) & replay.log.acted
+        counted = replay.after.settled(replay.log)
         totals = (
             self.along(part).sum(axis=1)
             for part in (replay.logged_harms(), counted.astype(float), exposures_of(replay.log))

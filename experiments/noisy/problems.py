@@ -58,13 +58,14 @@ def evaluated(kind: type[Simulation], n: int | None = None) -> Simulation:
     return kind(n or kind.n_tested, np.random.default_rng(TEST_SEED), exact=True)
 
 
+def habit(world: Simulation) -> Floats:
+    """With dice of its own, so that every rule meets the same luck."""
+    return world.branch(np.arange(world.n), world.step).habit()
+
+
 def simulated(kind: type[Simulation], n_tested: int | None = None) -> Problem:
     def played(rule: Rule) -> float:
         return float(evaluated(kind, n_tested).play(rule).mean())
-
-    def habit(world: Simulation) -> Floats:
-        """With dice of its own, so that every rule meets the same luck."""
-        return world.branch(np.arange(world.n), world.step).habit()
 
     return Problem(
         lambda seed, share: kind.log(round(share * kind.n_logged), seed),

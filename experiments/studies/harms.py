@@ -55,7 +55,7 @@ def _within_limit(name: str, seed: int, share: float) -> dict[str, Any]:
     model = fit_model(log, _config(seed, share, harm_limits=limits), False)
     n_tested = round(share * kind.n_tested)
     played = partial(harmful.outcomes, kind, seed=problems.TEST_SEED, n=n_tested)
-    logged, logged_rate = played(lambda world: world.branch(np.arange(world.n), world.step).habit())
+    logged, logged_rate = played(problems.habit)
     earned, rate = played(problems.rule_of(actor_of(model), log.schema))
     limit = kind.limit or logged_rate
     gain = (earned - logged) / (harmful.best_within(limit, played) - logged)

@@ -15,7 +15,7 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.values import Backups, Continuations, consistent_values, lambda_returns
 from abc_control.encoder.practice import PLAUSIBLE
 from abc_control.encoder.windows import Windows
-from abc_control.method.harms import amounts_of
+from abc_control.method.harms import amounts_of, priced
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.threads import in_threads
@@ -37,26 +37,23 @@ def with_values(model: Model, progress: Progress, client: Client | None = None) 
     after = continuations(model)
     backups = _backups(model, after, progress, client) if after.open.any() else []
 
-    def values_of(rewards: Floats) -> Floats:
-        logged = lambda_returns(data, rewards, config.discount)
+    def values_of(log: Dataset, onward: Continuations) -> Floats:
+        assert log.rewards is not None
+        logged = lambda_returns(log, log.rewards, config.discount)
         if not backups:
             return logged
-        paid = (
-            after
-            if rewards is data.rewards
-            else continuations(model, replace(data, rewards=rewards))
-        )
-        return consistent_values(search.cases, paid, backups, config.discount, logged)
+        return consistent_values(search.cases, onward, backups, config.discount, logged)
 
     if data.harms is None:
-        return replace(model, values=values_of(data.rewards))
+        return replace(model, values=values_of(data, after))
     # The harms that follow a row are how fast its value falls as their prices rise.
-    amounts = amounts_of(data)
-    prices = model.prices if model.calibration.harms else np.zeros(amounts.shape[1])
-    rewards = data.rewards - amounts @ prices
-    rises = _RISE * (rewards.std() or 1.0) / amounts.std(axis=0).clip(1e-30)
-    net = values_of(rewards)
-    falls = [net - values_of(rewards - charged) for charged in (amounts * rises).T]
+    prices = model.prices if model.calibration.harms else np.zeros(len(data.schema.harms))
+    charged = priced(data, prices)
+    assert charged.rewards is not None
+    rises = _RISE * (charged.rewards.std() or 1.0) / amounts_of(data).std(axis=0).clip(1e-30)
+    logs = charged, *(priced(charged, rise) for rise in np.diag(rises))
+    net, *dearer = (values_of(log, continuations(model, log)) for log in logs)
+    falls = [net - values for values in dearer]
     harms = np.column_stack(falls) / rises
     both = np.stack([harms, np.zeros_like(harms)], axis=1)
     return replace(model, values=net + harms @ prices, harm_values=both)

@@ -77,12 +77,13 @@ def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> F
         {text: columns.placebo(text) for text in placebos},
     )
 
-    model, encoder, followed, advice, _ = judged = advise()
+    judged = advise()
+    model, encoder, advice = judged.model, judged.encoder, judged.advice
     acted, rewarded = steps.acted, model.objective.rewarded
     discount, corpus = model.search.config.discount, model.search.data
     if rewarded:
         idle = {LOOK_ALIKE: look_alikes(encoder, steps, discount)} | idle
-    steps = followed
+    steps = judged.steps
     if not model.has_usual:  # so it departs wherever the lottery drew another action
         advice = advice._replace(usual=np.where(acted[:, None], steps.taken, advice.usual))
     with progress_bar("assessing", 4, progress) as bar:

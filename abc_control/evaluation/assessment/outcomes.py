@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -28,7 +28,7 @@ from abc_control.evaluation.assessment.disclosure import Disclosure
 from abc_control.evaluation.assessment.results import Finding
 from abc_control.evaluation.situations import round_cuts
 from abc_control.evaluation.verdict import reliable
-from abc_control.method.estimate import Estimate
+from abc_control.method.estimate import clipped
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Bools, Floats
 
@@ -59,7 +59,7 @@ def on_outcome(
         gain = reliable(doubly_robust(encoder, steps, 1.0)[0])
     if gain and np.all(returns == np.abs(returns).round()):  # a count falls to 0 at most
         most = steps.mean(returns) + 3 * returns.std() / np.sqrt(len(returns))
-        gain = Estimate(*(float(max(number, -most)) for number in astuple(gain)))
+        gain = clipped(gain, -most, np.inf)
     return Finding(name, steps.n_episodes, steps.mean(returns), gain)
 
 

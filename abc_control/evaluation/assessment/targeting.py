@@ -4,12 +4,11 @@ import numpy as np
 
 from abc_control.common.text import show_action
 from abc_control.corpus.labels import label_key
-from abc_control.estimation.doubly_robust import doubly_robust
 from abc_control.estimation.steps import Steps
 from abc_control.evaluation.assessment.results import Targeting
 from abc_control.evaluation.judged import Judged
 from abc_control.evaluation.verdict import reliable
-from abc_control.method.estimate import Estimate, Z
+from abc_control.method.estimate import Estimate, Z, around
 from abc_control.solvers.arrays import Floats
 from abc_control.solvers.statistics import standard_error
 
@@ -32,21 +31,13 @@ def targeting_of(judged: Judged) -> dict[str, Targeting]:
     def name(code: int) -> str:
         return show_action(space.decode(np.array([code], float)))
 
-    untreated, *treated = (
-        doubly_robust(judged.encoder, steps.following(np.full_like(steps.advice, code)), 1.0)[0]
-        for code in (base, *codes)
-    )
-    tie, firsts = _TIE * model.calibration.return_scale or 1.0, steps.times == 0
-    return {
-        name(code): qini(
-            steps,
-            np.round((worths[:, code] - worths[:, base])[firsts] / tie),
-            (gain - untreated).corrected,
-            name(base),
-        )
-        for code, gain in zip(codes, treated, strict=True)
-        if reliable(gain - untreated)
-    }
+    tie, found = _TIE * model.calibration.return_scale or 1.0, {}
+    for code in codes:
+        effect = judged.for_everyone(code) - judged.for_everyone(base)
+        if reliable(effect):
+            priorities = np.round((worths[:, code] - worths[:, base]) / tie)
+            found[name(code)] = qini(steps, priorities, effect.corrected, name(base))
+    return found
 
 
 def _untreated(steps: Steps, commonest: list[int]) -> int:
@@ -74,7 +65,7 @@ def qini(steps: Steps, priorities: Floats, effects: Floats, baseline: str) -> Ta
     def estimate(terms: Floats) -> Estimate:
         mean = steps.mean(terms)
         reach = Z * float(standard_error(steps.weights * (terms - mean), steps.clusters))
-        return Estimate(mean, mean - reach, mean + reach)
+        return around(mean, reach)
 
     gains = tuple(estimate(effects * ((share - before) / sizes).clip(0, 1)) for share in SHARES)
     area = estimate((effects - gains[-1].value) * (0.5 - before - sizes / 2))

@@ -21,7 +21,7 @@ from abc_control.evaluation.judged import Terms
 from abc_control.evaluation.offline import evaluate_log
 from abc_control.evaluation.results import written
 from abc_control.method.contest import rounded
-from abc_control.method.estimate import Estimate, Z
+from abc_control.method.estimate import Estimate, Z, around, clipped
 from abc_control.method.harms import HarmLimit, show_rate
 from abc_control.method.model import Model
 from abc_control.selection.checks import check_log
@@ -179,11 +179,8 @@ def _range(harm: HarmLimit, unpriced: float) -> list[float]:
 def _as_fitted(model: Model, k: int) -> TradeoffPoint:
     assert model.contest is not None
     harm, gain = model.calibration.harms[k], model.contest.entries[0]
-    rate = Estimate(
-        harm.estimate, max(harm.estimate - Z * harm.error, 0), harm.estimate + Z * harm.error
-    )
-    gained = Estimate(gain.gain, gain.gain - Z * gain.error, gain.gain + Z * gain.error)
-    return TradeoffPoint(harm.limit, rate, gained, model.stays)
+    rate = clipped(around(harm.estimate, Z * harm.error), 0, np.inf)
+    return TradeoffPoint(harm.limit, rate, around(gain.gain, Z * gain.error), model.stays)
 
 
 def _held_out(

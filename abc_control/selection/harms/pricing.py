@@ -53,6 +53,7 @@ class Pricing:
 
     def __init__(self, data: Dataset, held_out: Bools, config: Config, progress: Progress) -> None:
         self._data, self._progress, self._rates = data, progress, rates_of(data)
+        self._rate_errors = rate_errors(data)
         self._fit, self._judge, self._contest = contestants_of(data, held_out, config, progress)
         self._first = self._fit((0.0,) * len(self._rates))
         assert data.rewards is not None
@@ -142,7 +143,7 @@ class Pricing:
         trial = self._judge.trial(replace(model, contest=lost) if stays else model.on_trial())
         limits = np.array([harm.limit for harm in harms])
         # Against the log's own rate, that rate's error cancels.
-        errors = np.hypot(trial.errors, rate_errors(self._data) * (limits != self._rates))
+        errors = np.hypot(trial.errors, self._rate_errors * (limits != self._rates))
         rates = (self._rates + trial.changes).clip(0)
         found = map(_as_stored, harms, rates, errors)
         over = (rates > limits) | (rates + _SURE * errors > GRACE * limits)
