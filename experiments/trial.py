@@ -27,11 +27,8 @@ LINEAR, MLP = "Cloning, linear", "Cloning, MLP"
 ONE, TEN = "1 neighbour, beliefs", "10 neighbours, beliefs"
 RAW_ONE, RAW_TEN = "1 neighbour, raw", "10 neighbours, raw"
 MPC = "MPC, learned model"
-CAUTIOUS = "Ours, residual_penalty=15"  # chosen for Hopper, on logs and starts that no study uses
 METHODS = OURS, IDENTITY, LINEAR, MLP, RAW_ONE, RAW_TEN, ONE, TEN, MPC
 
-PLAIN: dict[str, Any] = {"usual_practice": False, "distance_weight": 0.0, "miss_rate": 0.05}
-"""Options under which the best supported score wins outright, and any exact blend is supported."""
 _QUICK_UPDATES = 100
 
 
@@ -125,7 +122,6 @@ class Trial:
         models: dict[str, Callable[[], Model]] = {
             OURS: lambda: self.model,
             IDENTITY: lambda: self.identity,
-            CAUTIOUS: lambda: self.refitted(residual_penalty=15.0),
             ONE: lambda: with_neighbours(self.dynamics, 1),
             TEN: lambda: with_neighbours(self.dynamics, 10),
             RAW_ONE: lambda: with_neighbours(self._raw, 1),

@@ -6,7 +6,7 @@ from pathlib import Path
 from abc_control.cli import options
 
 _STUDIES = (
-    *("outside", "trials", "noisy", "harms", "exact", "pendulum", "maze", "ward", "harder"),
+    *("outside", "trials", "noisy", "harms", "deep", "exact", "pendulum", "maze", "ward", "harder"),
     *("epsilon", "hull", "ablation", "sweeps", "zone", "streaming", "congestion", "reasons"),
 )
 

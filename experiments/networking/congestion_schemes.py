@@ -1,8 +1,7 @@
-"""Simple rate schemes, and a log of their mix. Each maps (n, state_size) states to actions."""
+"""Simple rate schemes, and their mixture. Each maps (n, state_size) states to actions."""
 
 import numpy as np
 
-from abc_control.corpus.dataset import Dataset
 from abc_control.experiments.networking.congestion import (
     LATENCY_RATIO,
     LOSS,
@@ -12,6 +11,7 @@ from abc_control.experiments.networking.congestion import (
     THROUGHPUT,
     CongestionEnv,
 )
+from abc_control.experiments.networking.trace_env import Scheme
 from abc_control.solvers.arrays import Floats
 
 EXPLORATION = (0.05, 0.2, 0.5)  # an episode's share of random steps is one of these
@@ -36,9 +36,12 @@ def delay_based(states: Floats) -> Floats:
     return np.where(congested, fixed_rate(0.97 * np.maximum(states[:, THROUGHPUT], 1), states), 3.0)
 
 
-def generate_log(env: CongestionEnv, n_steps: int, seed: int = 0) -> Dataset:
-    """Log episodes that each follow one of the two adaptive schemes, with noise."""
-    rng, n = np.random.default_rng(seed), max(n_steps // env.N_STEPS, 1)
+def schemes(env: CongestionEnv) -> dict[str, Scheme]:
+    return {"loss-based": loss_based, "delay-based": delay_based}
+
+
+def mixture(env: CongestionEnv, n: int, rng: np.random.Generator) -> Scheme:
+    """Each of ``n`` episodes follows one of the two schemes, with noise and some random steps."""
     by_loss, shares = rng.random(n) < 0.5, rng.choice(EXPLORATION, n)
 
     def mixed(states: Floats) -> Floats:
@@ -46,5 +49,4 @@ def generate_log(env: CongestionEnv, n_steps: int, seed: int = 0) -> Dataset:
         anything = rng.uniform(-MAX_ACTION, MAX_ACTION, n)
         return np.clip(np.where(rng.random(n) < shares, anything, actions), -MAX_ACTION, MAX_ACTION)
 
-    traces = [env.traces[i] for i in np.resize(rng.permutation(len(env.traces)), n)]
-    return env.log(*env.play(mixed, traces, rng))
+    return mixed

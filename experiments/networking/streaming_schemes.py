@@ -1,10 +1,9 @@
-"""Simple bitrate schemes, and a log of their mix. Each maps (n, state_size) states to levels."""
+"""Simple bitrate schemes, and their mixture. Each maps (n, state_size) states to levels."""
 
 from functools import partial
 
 import numpy as np
 
-from abc_control.corpus.dataset import Dataset
 from abc_control.experiments.networking.streaming import (
     BITRATE,
     BITRATES,
@@ -73,14 +72,6 @@ def mixture(env: StreamingEnv, n: int, rng: np.random.Generator) -> Scheme:
         return np.where(rng.random(n) < shares, other, levels)
 
     return mixed
-
-
-def generate_log(env: StreamingEnv, n_steps: int, seed: int = 0) -> Dataset:
-    """Log the :func:`mixture`, from random points of ``env``'s traces."""
-    rng, n = np.random.default_rng(seed), max(n_steps // env.N_STEPS, 1)
-    mixed = mixture(env, n, rng)
-    traces = [env.traces[i] for i in np.resize(rng.permutation(len(env.traces)), n)]
-    return env.log(*env.play(mixed, traces, rng))
 
 
 @kernel

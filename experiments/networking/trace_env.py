@@ -9,7 +9,7 @@ import numpy as np
 from abc_control.common.errors import InputError, require
 from abc_control.common.messages import listed
 from abc_control.corpus.dataset import Dataset
-from abc_control.solvers.arrays import Floats, Ints
+from abc_control.solvers.arrays import Floats
 
 if TYPE_CHECKING:
     import gymnasium
@@ -19,6 +19,8 @@ else:
 Folder = str | PathLike[str]
 Scheme = Callable[[Floats], Floats]
 """Maps (n, state_size) states to (n,) actions."""
+Mixture = Callable[[Any, int, np.random.Generator], Scheme]
+"""Makes, for an environment, the scheme that n logged episodes follow."""
 
 
 class TraceEnv(gymnasium.Env):
@@ -113,11 +115,15 @@ class TraceEnv(gymnasium.Env):
             seen.append(states[:, self.columns])
         return np.stack(seen, axis=1), np.stack(taken, axis=1), np.stack(earned, axis=1)
 
-    def log(self, observations: Floats, actions: Floats | Ints, components: Floats) -> Dataset:
-        """Turn the result of :meth:`play` into a log with named columns."""
+    def log(self, mixture: Mixture, n_steps: int, seed: int = 0) -> Dataset:
+        """Log a mixture of schemes, from random points of the traces, with named columns."""
         import pandas as pd
 
-        n, length = actions.shape
+        rng, n = np.random.default_rng(seed), max(n_steps // self.N_STEPS, 1)
+        scheme = mixture(self, n, rng)
+        traces = [self.traces[i] for i in np.resize(rng.permutation(len(self.traces)), n)]
+        observations, actions, components = self.play(scheme, traces, rng)
+        length = self.N_STEPS
         discrete = isinstance(self.action_space, gymnasium.spaces.Discrete)
         frame = pd.DataFrame(
             observations[:, :-1].reshape(n * length, -1), columns=self.feature_names

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.schema import Feature, Schema
-from abc_control.experiments.networking import streaming_schemes
-from abc_control.experiments.networking.streaming import StreamingEnv, Trace
+from abc_control.experiments.networking.trace_env import TraceEnv
 from abc_control.experiments.noisy.simulation import Rule, Simulation
 from abc_control.method.rollouts import Actor, Histories
 from abc_control.solvers.arrays import Floats
 
 TEST_SEED = 2**40  # no log is drawn from it
 N_IRRELEVANT = 30
+_TRACE_STEPS = 30_000
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,8 @@ def simulated(kind: type[Simulation], n_tested: int | None = None) -> Problem:
     )
 
 
-def streaming(env: StreamingEnv, test: list[Trace], n_steps: int = 30_000) -> Problem:
-    """Scored by a chunk's mean QoE. The reference is the best of the schemes that made the log."""
+def on_traces(env: TraceEnv, schemes: ModuleType, test: list[Any]) -> Problem:
+    """Scored by a step's mean reward. The reference is the best of the schemes behind the log."""
 
     def played(scheme: Callable[[Floats], Floats]) -> float:
         parts = env.play(scheme, test, np.random.default_rng(0), random_start=False)[2]
@@ -96,11 +98,11 @@ def streaming(env: StreamingEnv, test: list[Trace], n_steps: int = 30_000) -> Pr
         return played(scheme)
 
     def ends() -> tuple[float, float]:
-        mixed = streaming_schemes.mixture(env, len(test), np.random.default_rng(0))
-        return played(mixed), max(map(played, streaming_schemes.schemes(env).values()))
+        mixed = schemes.mixture(env, len(test), np.random.default_rng(0))
+        return played(mixed), max(map(played, schemes.schemes(env).values()))
 
     return Problem(
-        lambda seed, share: streaming_schemes.generate_log(env, round(share * n_steps), seed),
+        lambda seed, share: env.log(schemes.mixture, round(share * _TRACE_STEPS), seed),
         score,
         ends,
     )

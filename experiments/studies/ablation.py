@@ -44,7 +44,6 @@ def run(out: Path, quick: bool) -> None:
         rows.setdefault(_DEFAULTS, []).append(comparison.measured(trial, task, OURS))
     results = {"Return": {"methods": rows}}
     comparison.tabulate(study, "Each row adds to those above it", results)
-    comparison.draw_returns(study, results)
     study.finish(results)
 
 

@@ -1,4 +1,4 @@
-"""Is the hull better than the nearest neighbours of the same beliefs, and do its figures hold?"""
+"""Is the hull better than the nearest neighbours of the same beliefs?"""
 
 import copy
 from collections.abc import Callable
@@ -7,21 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.windows import Readings
 from abc_control.experiments import comparison
 from abc_control.experiments.baselines.neighbours import with_neighbours
 from abc_control.experiments.catalogue import maze_task, pendulum_task
-from abc_control.experiments.metrics import auc
 from abc_control.experiments.studies.pendulum import N_STARTS
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.tasks import Task
 from abc_control.experiments.trial import ONE, OURS, TEN, Trial
-from abc_control.method.acting import batch_of
 from abc_control.method.batch import Batch
 from abc_control.method.model import Model
-from abc_control.method.rollouts import Histories
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.hull import Hull, decompose_over
 from abc_control.solvers.neighbors import nearest
@@ -30,7 +28,6 @@ _FRESH_SEED = 1000  # added to a trial's, for a log that nothing was fitted to
 _OFFSETS = 0.1, 0.25, 1.0  # in standard deviations of each feature
 _K = 10
 _N_ROWS, _N_DELETIONS = 4000, 200
-_HORIZON = 100  # a rollout that was cut short judges only the values this far from its end
 
 
 def run(out: Path, quick: bool) -> None:
@@ -43,15 +40,12 @@ def run(out: Path, quick: bool) -> None:
         "Detecting shifted observations (AUROC)": (_detection, 3),
         "Control (return)": (_control, 1),
         "Explanation": (_explanation, 3),
-        "The value bound, the value's error and the miss rate": (_bound, 2),
     }
     results: dict[str, dict[str, list[Any]]] = {part: {t: [] for t in tasks} for part in parts}
     for title, task in tasks.items():
         for trial in comparison.trials_of(study, task):
             for part, (measure, _) in parts.items():
                 results[part][title].append(trial.cell(measure.__name__, measure, trial, task))
-    figure = study.figure(8, 11)
-    panels = figure.subplots(2, 1, height_ratios=[9, 7])
     for part, (_, digits) in parts.items():
         columns = list(results[part].values())
         rows = [
@@ -59,16 +53,6 @@ def run(out: Path, quick: bool) -> None:
             for name in columns[0][0]
         ]
         study.table(part, ["", *tasks], rows)
-    for axes, part in zip(panels, list(parts)[::2], strict=True):
-        for (title, seeds), marker in zip(results[part].items(), "os", strict=True):
-            names = list(seeds[0]) * len(seeds)
-            scores = [score for cell in seeds for score in cell.values()]
-            axes.plot(scores, names, marker, alpha=0.6, label=title)
-        axes.set_title(part)
-        axes.invert_yaxis()
-        axes.grid(axis="y", linestyle=":")
-    panels[0].legend()
-    study.save(figure, "hull")
     study.finish(results)
 
 
@@ -106,7 +90,8 @@ def _detection(trial: Trial, task: Task) -> dict[str, float]:
             f"mean of {_K} distances": distances.mean(axis=1),
         }
         shifted = np.arange(len(beliefs)) >= len(rows)
-        results |= {f"{offset} sd, {name}": auc(score, shifted) for name, score in scores.items()}
+        for name, score in scores.items():
+            results[f"{offset} sd, {name}"] = roc_auc_score(shifted, score)
     return results
 
 
@@ -164,55 +149,3 @@ def _changes(model: Model, readings: Readings, rng: np.random.Generator) -> list
         lacking = replace(model, search=replace(model.search, cases=cases))
         changes.append(Batch(lacking, readings, skip).choose().options[0] != chosen)
     return changes
-
-
-def _bound(trial: Trial, task: Task) -> dict[str, float]:
-    model, (log, rows) = trial.dynamics, _fresh(trial, task)
-    cases, beliefs = model.search.cases, _beliefs(model, log, rows)
-    assert model.value_sums is not None
-    values = model.value_sums[cases.bounds[1:] - 1] / np.bincount(cases.owners, cases.counts)
-    slopes, offset = _value_head(model)
-    hull, misfits = _hulls(model, beliefs), np.abs(values - cases.beliefs @ slopes - offset)
-    blended = np.sum(hull.weights * values[hull.support], axis=1)
-    return {
-        "Disagreement with the head": np.abs(blended - beliefs @ slopes - offset).mean(),
-        "First term: ‖l‖ × residual": np.linalg.norm(slopes) * hull.residuals.mean(),
-        "Second term: the cases' misfit": np.sum(hull.weights * misfits[hull.support]) / len(rows),
-        "Standard deviation of the cases' values": values.std(),
-        "Miss rate on a fresh log, %": 100 * np.mean(hull.residuals > model.epsilon),
-    } | _against_rollouts(model, task)
-
-
-def _value_head(model: Model) -> tuple[Floats, float]:
-    """The encoder's value head as a linear map of the belief, scaled to the cases' values."""
-    data, encoder = model.search.data, model.search.encoder
-    rows = np.arange(0, len(data), len(data) // _N_ROWS + 1)
-    windows = encoder.windows(data.observations, data.actions, data.steps).logged(rows)
-    design = np.column_stack([encoder.beliefs(windows), np.ones(len(rows))])
-    head = np.linalg.lstsq(design, encoder.outputs(windows)[:, -1])[0]
-    assert model.values is not None
-    scale, shift = np.polyfit(design @ head, model.values[rows], 1)
-    return scale * head[:-1], scale * head[-1] + shift
-
-
-def _against_rollouts(model: Model, task: Task) -> dict[str, float]:
-    estimates: dict[tuple[int, int], float] = {}
-    supported = []
-
-    def actor(histories: Histories) -> Floats:
-        choices = batch_of(model, histories).choose()
-        pairs = zip(histories.episodes.tolist(), choices.values, strict=True)
-        estimates.update({(episode, histories.step): value for episode, value in pairs})
-        supported.append(choices.supported)
-        return choices.actions
-
-    runs, errors = task.roll_out(actor, model.search.data.schema, 30), []
-    for episode, (rewards, ended) in enumerate(zip(runs.rewards, runs.terminated, strict=True)):
-        for step in range(len(rewards) if ended else max(len(rewards) - _HORIZON, 1)):
-            discounts = model.search.config.discount ** np.arange(len(rewards) - step)
-            errors.append(estimates[episode, step] - rewards[step:] @ discounts)
-    return {
-        "Value − rollout's return, mean": np.mean(errors),
-        "Value − rollout's return, mean size": np.mean(np.abs(errors)),
-        "Unsupported on its own rollouts, %": 100 * (1 - np.concatenate(supported).mean()),
-    }

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import keep_episodes
 from abc_control.editing import edits
 from abc_control.experiments import comparison, maze
 from abc_control.experiments.catalogue import maze_task
-from abc_control.experiments.maze_plots import draw_paths, draw_room
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.tasks import Task
 from abc_control.experiments.trial import Trial
@@ -21,7 +21,6 @@ from abc_control.solvers.arrays import Floats
 
 _MIDDLE = 1, 3  # the behaviours that use the middle opening
 _WEIGHTS = 1.0, 0.1, 0.01, 0.001
-_N_DRAWN = 20
 
 
 def run(out: Path, quick: bool) -> None:
@@ -42,7 +41,6 @@ def run(out: Path, quick: bool) -> None:
         if name != comparison.LOG  # no logged episode makes this journey
     ]
     study.table("From (0, 0) to (16, 0)", ["", "Return", "Arrived, %", "Steps"], rows)
-    comparison.report_deep(study, {"Maze": results}, digits=1)
 
     trials = comparison.trials_of(study, task)
     mixes = [trial.cell("mixes", _mixes, trial, task) for trial in trials]
@@ -55,16 +53,8 @@ def run(out: Path, quick: bool) -> None:
         for name in mixes[0]
     ]
     study.table("The route after an edit, without retraining", header, rows)
-    figure = study.figure(10, 7)
-    for axes, (name, mix) in zip(figure.subplots(2, 3).flat, mixes[0].items(), strict=True):
-        draw_room(axes, f"Middle route: {name}", trials[0].data)
-        draw_paths(axes, mix["paths"])
-    study.save(figure, "routes")
-
     support = trials[0].cell("support", _support, trials[0].model, task)
     _draw_support(study, trials[0], support)
-    for mix in (mix for by_name in mixes for mix in by_name.values()):
-        del mix["paths"]  # they are drawn, and stay in the study's cells
     study.finish({"maze": results, "mixes": mixes, "support": support})
 
 
@@ -91,7 +81,6 @@ def _routes(model: Model, task: Task) -> dict[str, Any]:
         "middle": 100 * np.mean(heights < divide),
         "top": 100 * np.mean(heights > divide),
         "arrived": 100 * runs.terminated.mean(),
-        "paths": [path.round(2) for path in runs.observations[:_N_DRAWN]],
     }
 
 
@@ -122,7 +111,8 @@ def _draw_support(study: Study, trial: Trial, support: dict[str, Any]) -> None:
     path, shares = np.array(support["path"]), np.array(support["shares"])
     figure = study.figure(10, 4.2)
     room, bars = figure.subplots(1, 2, width_ratios=[1, 1.4])
-    draw_room(room, "Each step, by the behaviour with most weight", trial.data)
+    _draw_room(room, trial.data)
+    room.set_title("Each step, by the behaviour with most weight", fontsize="medium")
     room.plot(*path.T, color="black", linewidth=0.7)
     for b, (marker, hatch) in enumerate(zip("os^D", ("", "//", "..", "xx"), strict=True)):
         label = "{} → {}".format(*(tuple(map(int, end)) for end in maze.BEHAVIOURS[b]))
@@ -135,3 +125,12 @@ def _draw_support(study: Study, trial: Trial, support: dict[str, Any]) -> None:
     bars.xaxis.get_major_locator().set_params(integer=True)
     figure.legend(loc="outside right upper", title="Logged behaviour")
     study.save(figure, "support")
+
+
+def _draw_room(axes: Any, log: Dataset) -> None:
+    axes.plot(*log.observations[:: len(log) // 3000 + 1].T, ".", color="0.85", markersize=2)
+    for ends in np.reshape([0.0, *np.ravel(maze.OPENINGS)[:-1]], (-1, 2)):
+        axes.plot([maze.WALL] * 2, ends, color="black", linewidth=3, solid_capstyle="butt")
+    axes.plot(*maze.GOAL, "*", color="black", markersize=12)
+    limits = -0.5, maze.SIZE + 0.5
+    axes.set(xlim=limits, ylim=limits, aspect="equal", xticks=[0, 8, 16], yticks=[0, 8, 16])

@@ -9,7 +9,6 @@ from typing import Any
 from abc_control.experiments.baselines.advantage import networks_alone
 from abc_control.experiments.baselines.doubly_robust import doubly_robust
 from abc_control.experiments.baselines.planner import planner_alone
-from abc_control.experiments.networking.streaming import StreamingEnv
 from abc_control.experiments.noisy import problems, repeated, single
 from abc_control.experiments.noisy.claims import check_claims
 from abc_control.experiments.noisy.problems import Problem
@@ -46,9 +45,8 @@ _COLUMNS = {
 
 def run(out: Path, quick: bool) -> None:
     study, n_tested = Study("noisy", out, quick), _QUICK_TESTED if quick else None
-    training, _, test, video = streaming.traces_of(quick)
     tasks = {name: problems.simulated(kind, n_tested) for name, kind in (KINDS | IDLE).items()}
-    tasks["streaming"] = problems.streaming(StreamingEnv(training, video, streaming.FEATURES), test)
+    tasks["streaming"] = streaming.setting(quick).problem
     tasks = {name: task for name, task in tasks.items() if name in _QUICK or not quick}
 
     scores, claims = {}, {}

@@ -13,7 +13,6 @@ from abc_control.experiments.tasks import Task
 
 N_STARTS = 50
 _SIZES = 10_000, 100_000, 600_000
-_IQL_SIZE, _IQL_UPDATES = 100_000, 100_000
 # Valuing the largest log once more for each other corpus would take longer than all the rest.
 _LARGEST = trial.OURS, trial.LINEAR, trial.MLP, trial.MPC
 _IMITATORS = trial.OURS, trial.IDENTITY, trial.LINEAR, trial.MLP
@@ -24,28 +23,18 @@ def run(out: Path, quick: bool) -> None:
     n_starts = 1 if quick else N_STARTS
     for size in (1000,) if quick else _SIZES[: 2 + study.full]:
         methods = trial.METHODS if size <= _SIZES[study.full] else _LARGEST
-        iql_updates = _IQL_UPDATES * (size == _IQL_SIZE)
         task = pendulum_task(size, n_starts)
-        columns[f"{size:,} steps"] = comparison.compare(study, task, methods, iql_updates)
+        columns[f"{size:,} steps"] = comparison.compare(study, task, methods)
     gaps = {title: comparison.gap_closed(results) for title, results in columns.items()}
     more = [["Gap closed by ours, %", *map(spread, gaps.values())], comparison.fit_row(columns)]
     comparison.tabulate(study, "Return from random starts", columns, more=more)
-    zero = ["Zero torque", *(spread([_idle(pendulum_task(0, 1))], 2) for _ in columns)]
-    comparison.tabulate(study, "Return from upright", columns, "upright", 2, [zero])
-    comparison.report_deep(study, columns)
-    comparison.draw_returns(study, columns)
+    comparison.tabulate(study, "Return from upright", columns, "upright", 2)
 
     size = 1000 if quick else 20_000
     task = Task("expert-log", pendulum.make, partial(_expert_log, size), n_episodes=n_starts)
     imitation = _imitate(study, task)
     comparison.tabulate(study, "Return without rewards", {f"{size:,} expert steps": imitation})
     study.finish({"sizes": columns, "gap_closed": gaps, "imitation": imitation})
-
-
-def _idle(task: Task) -> float:
-    schema = pendulum.generate_log(10).schema
-    runs = task.roll_out(lambda seen: 0.0 * seen.earned[:, None], schema, 1, task.starts["upright"])
-    return float(runs.returns()[0])
 
 
 def _expert_log(n_steps: int, seed: int) -> Dataset:

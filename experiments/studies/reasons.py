@@ -1,4 +1,4 @@
-"""Proved explanations: agreement with references, the effect of the radius, and speed.
+"""Proved explanations: agreement with references, and speed.
 
 Times are CPU times, on one thread.
 """
@@ -11,16 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from abc_control.common.errors import MissingExtraError, require
+from abc_control.common.errors import MissingExtraError
 from abc_control.experiments.studies import reasons_peers as peers
-from abc_control.experiments.studies import reasons_sweep as sweep
 from abc_control.experiments.studies.reasons_data import HEADS, Benchmark, random_network
 from abc_control.experiments.study import Study
 from abc_control.reasons import sufficient_features, verify
 from abc_control.solvers.verifier import compile_search
 
-_RADII = 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1.0, 1.5
-_ORDER_RADIUS = 0.1
 _PEER_TIMEOUT = 30
 _REPEATS = 5  # one explanation is too short to time well
 _WIDE = (16, 0.1), (16, 0.2), (16, 0.4), (32, 0.1), (32, 0.2)  # hidden width, radius
@@ -32,17 +29,11 @@ def run(out: Path, quick: bool) -> None:
     data = Benchmark()
     study = Study("reasons", out, quick)
     compile_search()
-    results = {
-        "references": _references(study, data),
-        "sweep": _sweep(study, data),
-        "wide": _wide(study),
-    }
-    for key, part in (("onnxruntime", _runtime), ("marabou", _speed)):
-        try:
-            results[key] = part(study, data)
-        except MissingExtraError as error:
-            print(f"warning: the comparison with {key} is left out: {error}", file=sys.stderr)
-            results[key] = None
+    results = {"references": _references(study, data), "wide": _wide(study)}
+    try:
+        results["marabou"] = _speed(study, data)
+    except MissingExtraError as error:
+        print(f"warning: the comparison with Marabou is left out: {error}", file=sys.stderr)
     study.finish(results)
 
 
@@ -87,29 +78,6 @@ def _references(study: Study, data: Benchmark) -> Any:
             ]
             for name, cell in cells.items()
         ],
-    )
-    return cells
-
-
-def _sweep(study: Study, data: Benchmark) -> Any:
-    cells: sweep.Sweep = {}
-    radii = (_RADII[0], _ORDER_RADIUS, _RADII[-1]) if study.quick else _RADII
-    for name, network in data.networks.items():
-        inputs = data.centres(name, 50 if study.quick else 1)
-        cells[name] = [
-            study.cell(["sweep", name, radius], sweep.measure, network, inputs, radius)
-            for radius in radii
-        ]
-    sweep.tabulate(study, cells)
-    sweep.draw(study, cells, data.networks)
-    cell = cells["cartpole"][radii.index(_ORDER_RADIUS)]
-    methods = cell["methods"]
-    study.table(
-        f"The order effect: times kept on cartpole at radius {_ORDER_RADIUS}, "
-        f"over {cell['n_inputs']} inputs",
-        ["", *data.networks["cartpole"].names],
-        [[name.capitalize(), *methods[name]["kept"]] for name in methods if name != "all"]
-        + [[f"{role.capitalize()} needed", *methods["all"][role]] for role in sweep.ROLES],
     )
     return cells
 
@@ -160,24 +128,6 @@ def _wide(study: Study) -> Any:
     header = ["Network", "Radius", "Sizes", "Unknown", "Median s", "Slowest s"]
     header += ["Equal to the oracle", "Oracle median s"]
     study.table("Deletion on generated networks with 50 inputs", header, map(row, cells))
-    return cells
-
-
-def _runtime(study: Study, data: Benchmark) -> Any:
-    def measure(name: str) -> dict[str, Any]:
-        runtime, network = require("onnxruntime", "marabou"), data.networks[name]
-        session = runtime.InferenceSession(str(data.onnx(name)))
-        points = np.array(data.centres(name), np.float32)
-        key = session.get_inputs()[0].name
-        outputs = np.vstack([session.run(None, {key: point[None]})[0] for point in points])
-        return {"difference": abs(outputs - network(points)).max(), "output": abs(outputs).max()}
-
-    cells = {name: study.cell(["onnxruntime", name], measure, name) for name in HEADS}
-    study.table(
-        "The forward pass against onnxruntime's float32, at the box centres",
-        ["Network", "Largest difference", "Largest output"],
-        [[name, f"{c['difference']:.1e}", f"{c['output']:.0f}"] for name, c in cells.items()],
-    )
     return cells
 
 

@@ -10,17 +10,8 @@ import numpy as np
 
 from abc_control.experiments.real_data import require_data
 from abc_control.reasons import Network
-from abc_control.reasons.vnnlib import read_property
-from abc_control.solvers.arrays import Floats
 
 HEADS = {"cartpole": [2], "lunarlander": [4], "dubinsrejoin": [4, 4]}
-_NAMES = {
-    "cartpole": ["position", "velocity", "angle", "angular velocity"],
-    "lunarlander": [
-        *("x", "y", "x velocity", "y velocity"),
-        *("angle", "angular velocity", "left leg", "right leg"),
-    ],
-}
 
 
 class Benchmark:
@@ -28,10 +19,7 @@ class Benchmark:
 
     def __init__(self) -> None:
         self.folder = require_data("networks/verdicts.csv").parent
-        self.networks = {
-            name: Network.read(self.onnx(name), heads, names=_NAMES.get(name))
-            for name, heads in HEADS.items()
-        }
+        self.networks = {name: Network.read(self.onnx(name), HEADS[name]) for name in HEADS}
 
     def onnx(self, name: str) -> Path:
         return self.folder / "onnx" / f"{name}.onnx"
@@ -41,15 +29,6 @@ class Benchmark:
         with (self.folder / "verdicts.csv").open(newline="") as file:
             rows = [row for row in csv.DictReader(file) if row["network"] == name]
         return [(self.folder / "vnnlib" / row["vnnlib"], row["verdict"]) for row in rows]
-
-    def centres(self, name: str, step: int = 1) -> list[Floats]:
-        """The centre of every ``step``-th property's box."""
-        network = self.networks[name]
-        return [
-            (query.lower + query.upper) / 2
-            for path, _ in self.properties(name)[::step]
-            for query in read_property(str(path), network.n_inputs, network.n_outputs)
-        ]
 
     def references(self, name: str) -> list[dict[str, Any]]:
         lines = (self.folder / "sufficient_features.jsonl").read_text().splitlines()

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import log_loss, roc_auc_score
 
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import keep_episodes
 from abc_control.experiments import ward
-from abc_control.experiments.metrics import auc, log_loss
 from abc_control.experiments.real_data import find_data
 from abc_control.experiments.study import Study, spread
 from abc_control.experiments.trial import LINEAR, METHODS, MLP, MPC, Trial
@@ -18,6 +18,7 @@ from abc_control.solvers.arrays import Bools, Floats
 
 _METHODS = [name for name in METHODS if name != MPC]
 _REPEAT = "Repeat the last action"
+_LEAST = 1e-3  # the probability that stands in for 0 in a log loss, for every method alike
 _SCORES = "AUC", "Log loss", "AUC at changes", "Log loss at changes"
 
 
@@ -31,9 +32,8 @@ def predict(study: Study) -> dict[str, Any]:
     else:
         print("The real stays are left out. Set ABC_CONTROL_DATA to include them.", file=sys.stderr)
 
-    results, figure = {}, study.figure(5.5 * len(logs), 3.5)
-    panels = figure.subplots(1, len(logs), squeeze=False, sharey=True)[0]
-    for axes, (title, (name, make, n_folds)) in zip(panels, logs.items(), strict=True):
+    results = {}
+    for title, (name, make, n_folds) in logs.items():
         results[title] = seeds = [
             study.cell((name, seed), _scores, study, name, make(seed), seed, n_folds)
             for seed in study.seeds
@@ -43,14 +43,6 @@ def predict(study: Study) -> dict[str, Any]:
             for method in seeds[0]
         ]
         study.table(title, ["", *_SCORES], rows)
-        for cell in seeds:
-            axes.plot(
-                [row["Log loss"] for row in cell.values()], list(cell), "o", c="C0", alpha=0.6
-            )
-        axes.set(title=title, xlabel="log loss (lower is better)")
-        axes.grid(axis="y", linestyle=":")
-    panels[0].invert_yaxis()
-    study.save(figure, "prediction")
     return results
 
 
@@ -82,8 +74,10 @@ def _scores(study: Study, name: str, data: Dataset, seed: int, n_folds: int) -> 
         changes.append(np.abs(last - test.actions[:, 0]) == 1)
     on, changed, results = np.concatenate(truths), np.concatenate(changes), {}
     for method in parts[0]:
-        chances = np.concatenate([part[method] for part in parts])
-        scores = (f(chances[at], on[at]) for at in (slice(None), changed) for f in (auc, log_loss))
+        chances, scores = np.concatenate([part[method] for part in parts]), []
+        for at in (slice(None), changed):
+            scores.append(roc_auc_score(on[at], chances[at]))
+            scores.append(log_loss(on[at], chances[at].clip(_LEAST, 1 - _LEAST)))
         results[method] = dict(zip(_SCORES, scores, strict=True))
     return results
 

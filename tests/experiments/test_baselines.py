@@ -52,22 +52,14 @@ def test_neighbours_weigh_the_nearest_cases_equally():
 
 
 @pytest.mark.skipif(deep.find_python() is None, reason="`make d3rlpy` has not been run")
-def test_d3rlpy_answers_in_the_users_units_and_resumes_as_if_unbroken(tmp_path):
+def test_d3rlpy_answers_in_the_users_units_and_trains_on_between_budgets():
     log = replace(drift(), actions=100 + 10 * drift().actions)
 
-    def evaluate(actor):
-        return {"actions": actor(first_steps(POINTS))}
+    def farthest_action(actor):
+        return np.abs(actor(first_steps(POINTS)) - 100).max()
 
-    def run(state, n_checkpoints):
-        python, n_updates = deep.find_python(), 3 * n_checkpoints
-        return deep.learning_curve(
-            python, "IQL", log, 2, 0, n_updates, evaluate, tmp_path / state, n_checkpoints
-        )
-
-    curve = run("whole.npz", 2)
-    assert [point["updates"] for point in curve] == [3, 6]
-    assert np.abs(curve[-1]["actions"] - 100).max() <= 10
-
-    (first,), resumed = run("broken.npz", 1), run("broken.npz", 2)
-    assert resumed[0]["seconds"] == first["seconds"]  # it was not trained again
-    assert np.array_equal(resumed[1]["actions"], curve[1]["actions"])
+    early, late = deep.learning_curve(
+        deep.find_python(), "IQL", log, 2, 0, [0.1, 0.5], farthest_action
+    )
+    assert 0 < early["updates"] < late["updates"]
+    assert late["return"] <= 10

@@ -1,7 +1,5 @@
-"""The streaming and congestion environments, their trace files and their studies."""
+"""The streaming and congestion environments, and their trace files."""
 
-import json
-import re
 from collections import deque
 from dataclasses import replace
 from itertools import product
@@ -195,18 +193,3 @@ def test_a_bad_trace_is_refused_with_its_line(kind, content, message, tmp_path):
     (tmp_path / "bad").write_text(content)
     with pytest.raises(InputError, match=message):
         kind(tmp_path)
-
-
-@pytest.mark.filterwarnings("ignore:the intervals rest")
-@pytest.mark.parametrize("name", ["streaming", "congestion"])
-def test_a_study_resumes_to_the_same_results(name, cli, tmp_path):
-    status, tables, _ = cli("experiment", name, "--quick", "--out", tmp_path)
-    forecasts = json.loads((tmp_path / "results.json").read_text())["forecasts"]
-    assert status == 0
-    assert (len(forecasts["ours"]), len(forecasts["neural"])) == (7, 4)
-    assert (tmp_path / "errors.png").stat().st_size > 10_000
-
-    (tmp_path / "cells" / "neural-0-clustered.json").unlink()
-    status, again, progress = cli("experiment", name, "--quick", "--out", tmp_path)
-    assert re.findall(r"^(\S+): \d+ s$", progress, re.M) == ["neural-0-clustered"]
-    assert again.partition("CPU milliseconds")[0] == tables.partition("CPU milliseconds")[0]

@@ -4,8 +4,9 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from abc_control.experiments.studies.reasons_data import HEADS, Benchmark
+from abc_control.experiments.studies.reasons_data import Benchmark
 from abc_control.reasons import sufficient_features
+from abc_control.reasons.vnnlib import read_property
 
 for module in ("onnx", "highspy", "matplotlib"):
     pytest.importorskip(module)
@@ -18,7 +19,10 @@ def benchmark(shared_data, monkeypatch):
 
 
 def test_the_order_effect_on_cartpole_is_the_published_one(benchmark):
-    network, centres = benchmark.networks["cartpole"], benchmark.centres("cartpole")
+    network, centres = benchmark.networks["cartpole"], []
+    for path, _ in benchmark.properties("cartpole"):
+        [query] = read_property(str(path), network.n_inputs, network.n_outputs)
+        centres.append((query.lower + query.upper) / 2)
     for order, expected in ([0, 1, 2, 3], [41, 60, 84, 79]), ([3, 2, 1, 0], [77, 71, 78, 43]):
         kept = [i for x in centres for i in sufficient_features(network, x, 0.1, order).features]
         assert np.bincount(kept).tolist() == expected
@@ -37,8 +41,6 @@ def test_the_quick_study_agrees_with_every_reference(cli, tmp_path):
     assert results["wide"][0][0]["size"] > 0
     if find_spec("maraboupy"):
         assert [case["equal"] for case in results["marabou"]["cases"]["cartpole"]] == [True] * 2
-    figures = {"sizes", *(f"frequencies-{name}" for name in HEADS)}
-    assert {path.stem for path in tmp_path.glob("*.png")} == figures
 
 
 def test_without_the_benchmark_it_says_where_to_put_it(cli, tmp_path, monkeypatch):

@@ -7,34 +7,21 @@ from abc_control import Config, InputError
 from abc_control.experiments.studies import ablation
 from abc_control.experiments.study import Study, spread
 
-FIGURES = {
-    "pendulum": {"returns"},
-    "maze": {"routes", "support"},
-    "ward": {"prediction", "returns"},
-    "harder": {"returns"},
-    "epsilon": {"grids", "paths", "hazard"},
-    "hull": {"hull"},
-    "ablation": {"returns"},
-    "sweeps": set(),
-    "zone": set(),
-    "outside": set(),
-    "noisy": set(),
-    "trials": set(),
-    "harms": set(),
-    "exact": set(),
-}
+STUDIES = (
+    *("pendulum", "maze", "ward", "harder", "epsilon", "hull", "ablation", "sweeps", "zone"),
+    *("outside", "noisy", "trials", "harms", "exact", "streaming", "congestion"),
+)
 
 
-@pytest.mark.parametrize("name", FIGURES)
-def test_a_quick_study_writes_its_results_and_resumes_from_them(name, cli, tmp_path, monkeypatch):
-    monkeypatch.setenv("ABC_CONTROL_D3RLPY", str(tmp_path / "absent"))
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_quick_study_writes_its_results_and_resumes_from_them(name, cli, tmp_path):
     status, tables, errors = cli("experiment", name, "--quick", "--out", tmp_path)
     assert status == 0, errors
-    assert {path.stem for path in tmp_path.glob("*.png")} == FIGURES[name]
     results = json.loads((tmp_path / "results.json").read_text())
     assert (results["study"], "nan" in tables.split()) == (name, False)
 
     if name == "maze":
+        assert (tmp_path / "support.png").stat().st_size > 10_000
         (tmp_path / "results.json").unlink()
         (tmp_path / "cells" / "maze-0-Ours.json").unlink()
         _, again, errors = cli("experiment", name, "--quick", "--out", tmp_path)
@@ -71,3 +58,10 @@ def test_the_ablation_ends_one_step_from_the_defaults():
 
 def test_the_spread_is_the_sample_standard_deviation():
     assert (spread([-1, -2, -3]), spread([2], 0), spread([None])) == ("−2.0 ± 1.0", "2", "–")
+
+
+def test_the_study_of_deep_baselines_says_how_to_get_them(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("ABC_CONTROL_D3RLPY", str(tmp_path / "absent"))
+    status, _, errors = cli("experiment", "deep", "--quick", "--out", tmp_path)
+    assert status == 2
+    assert "make d3rlpy" in errors

@@ -2,11 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy.stats import bernoulli, mannwhitneyu
 
 from abc_control.experiments import maze, sepsis
-from abc_control.experiments.metrics import auc, log_loss
-from abc_control.experiments.studies.epsilon import explained_by
 
 
 @pytest.mark.parametrize(
@@ -54,18 +51,3 @@ def test_exact_survival_is_the_published_one_and_that_of_sampled_stays():
     log = world.generate_log(3000, noise=0.1)
     assert log.rewards.sum() / 3000 == pytest.approx(0.782, abs=0.025)
     assert len(np.unique(log.observations, axis=0)) == len(log)
-
-
-def test_auc_and_log_loss_agree_with_scipy():
-    rng = np.random.default_rng(0)
-    chances = rng.integers(1, 10, 200) / 10
-    on = rng.random(200) < chances
-    wins = mannwhitneyu(chances[on], chances[~on]).statistic
-    assert auc(chances, on) == pytest.approx(wins / on.sum() / (~on).sum())
-    assert log_loss(chances, on) == pytest.approx(-bernoulli.logpmf(on, chances).mean())
-
-
-def test_only_the_product_explains_a_grid_of_products():
-    across, down = np.meshgrid([1, 2, 4, 8], [1, 2, 4, 8])
-    assert explained_by(np.log(across * down), across * down) == pytest.approx(1)
-    assert explained_by(np.log(across * down), across) < 0.5
