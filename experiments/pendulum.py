@@ -46,29 +46,8 @@ class MixedPendulum(PendulumEnv):
 gymnasium.register(ENV_ID, f"{__name__}:MixedPendulum", max_episode_steps=EPISODE_STEPS)
 
 
-class Irrelevant(gymnasium.ObservationWrapper):
-    """Append features of unit variance that drift on their own, with the given autocorrelation."""
-
-    def __init__(self, env: Any, n_features: int, autocorrelation: float) -> None:
-        super().__init__(env)
-        self._memory, self._noise = autocorrelation, np.zeros(n_features)
-        size = env.observation_space.shape[0] + n_features
-        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (size,), np.float64)
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        observation, info = self.env.reset(seed=seed, options=options)
-        self._noise = self.np_random.standard_normal(len(self._noise))
-        return self.observation(observation), info
-
-    def observation(self, observation: Floats) -> Floats:
-        fresh = self.np_random.standard_normal(len(self._noise))
-        self._noise = self._memory * self._noise + (1 - self._memory**2) ** 0.5 * fresh
-        return np.concatenate([observation, self._noise])
-
-
-def make(n_irrelevant: int = 0, autocorrelation: float = 0.0) -> Any:
-    env = gymnasium.make(ENV_ID, disable_env_checker=True)
-    return Irrelevant(env, n_irrelevant, autocorrelation) if n_irrelevant else env
+def make() -> Any:
+    return gymnasium.make(ENV_ID, disable_env_checker=True)
 
 
 def expert(observation: Floats, env: MixedPendulum) -> Floats:

@@ -1,7 +1,6 @@
 """Eight doubles as one value, for kernels. LLVM maps it to the vectors that a processor has.
 
-Only the hull, the search, the networks and the densities of precedents use it. In plain loops the
-networks take four times as long. numba's cache does not watch this file, so after a change here,
+Only the hull and the search use it. numba's cache does not watch this file, so after a change here,
 touch those kernels' own files.
 
 The kernels' loops are a few turns long, so the checks around a loop that LLVM unrolls or vectorises
@@ -27,13 +26,7 @@ from abc_control.solvers.arrays import Floats
 
 N_LANES = 8
 Lanes = Any
-_DOUBLES, _INTEGERS = (
-    ir.VectorType(ir.DoubleType(), N_LANES),
-    ir.VectorType(ir.IntType(64), N_LANES),
-)
-_FUSED = ["contract"]  # a product and a sum may round once
-_LN2 = 0.6931471803691238, 1.9082149292705877e-10  # the first part times an exponent is exact
-_WHOLE = 1.5 * 2.0**52  # adding this rounds to an integer, and leaves it in the lowest bits
+_DOUBLES = ir.VectorType(ir.DoubleType(), N_LANES)
 
 
 class _LanesType(types.Type):
@@ -192,24 +185,6 @@ def n_set(builder: Any, mask: Any) -> Any:
 def first_set(builder: Any, mask: Any) -> Any:
     """``first_set(mask)``: the place of its lowest bit."""
     return builder.cttz(mask, ir.IntType(1)(0))
-
-
-@_operation(_LANES, _LANES)
-def exp(builder: Any, x: Any) -> Any:
-    """``exp(lanes)``, of exponents clipped to ±600: 2^k times a series in x − k ln 2."""
-
-    def fused(a: Any, b: Any, c: Any) -> Any:
-        return builder.fadd(builder.fmul(a, b, flags=_FUSED), c, flags=_FUSED)
-
-    x = lower(builder, _DOUBLES(600.0), higher(builder, _DOUBLES(-600.0), x))
-    rounded = fused(x, _DOUBLES(1 / math.log(2)), _DOUBLES(_WHOLE))
-    for part in _LN2:
-        x = fused(builder.fsub(rounded, _DOUBLES(_WHOLE)), _DOUBLES(-part), x)
-    series = _DOUBLES(1 / math.factorial(12))
-    for power in reversed(range(12)):
-        series = fused(series, x, _DOUBLES(1 / math.factorial(power)))
-    exponent = builder.add(builder.bitcast(rounded, _INTEGERS), _INTEGERS(1023))
-    return builder.fmul(series, builder.bitcast(builder.shl(exponent, _INTEGERS(52)), _DOUBLES))
 
 
 @_operation(_LANES, _LANES)

@@ -9,20 +9,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from abc_control.common.progress import report_loss
+from abc_control.encoder.descent import BATCH, Schedule, descend
 from abc_control.encoder.networks import RareLabels
 from abc_control.encoder.practice import LOG_SPREADS, N_COMPONENTS
 from abc_control.encoder.scaler import Scaler
-from abc_control.encoder.torch_tools import Adam
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.perceptrons import N_MEMBERS
 from abc_control.solvers.statistics import copies
 
 HIDDEN = 32
-_BATCH = 256
-_LEARNING_RATE = 1e-2
 _BETWEEN_CHECKS = 40
-_PATIENCE = 6  # looks at the folds without a gain, before stopping
 _MOST_CHECKED = 3000
 _POOL = 20  # draws for each row, so that a light one still has its share
 
@@ -184,30 +180,19 @@ class CrossFitting:
             inputs = functional.embedding(rows, self._inputs)  # ten times as quick as indexing
             return loss(network(inputs), functional.embedding(rows + offsets, wanted)).mean(1)
 
-        optimiser = Adam(network)
-        least = torch.full((N_MEMBERS,), math.inf, device=self._device)
-        best, stale = {name: value.clone() for name, value in network.state_dict().items()}, 0
-        for start in range(0, n_updates, between_checks):
-            updates = range(start, min(start + between_checks, n_updates))
-            drawn = [self._rng.choice(rows, (len(updates), _BATCH)) for rows in self._training]
-            batches = torch.from_numpy(np.stack(drawn, 1)).to(self._device)
-            for update, rows in zip(updates, batches, strict=True):
-                decay = (1 + math.cos(math.pi * update / n_updates)) / 2
-                latest = losses(rows)
-                penalised = latest.sum() + network.input_norms().sum(0) @ self._lasso
-                if network.rare is not None:
-                    penalised = penalised + self._lasso[0] * network.rare.norm()
-                optimiser.step(penalised, _LEARNING_RATE * (0.05 + 0.95 * decay))
-            with torch.no_grad():
-                now = losses(self._checked)
-            report_loss(stage, updates.stop, latest.mean().item(), now.mean().item())
-            better = now < least
-            least, stale = torch.fmin(least, now), 0 if better.any() else stale + 1
-            for name, value in network.state_dict().items():
-                best[name][better] = value[better]
-            if stale >= _PATIENCE:
-                break
-        network.load_state_dict(best)
+        def draw(n_batches: int) -> Tensor:
+            drawn = [self._rng.choice(rows, (n_batches, BATCH)) for rows in self._training]
+            return torch.from_numpy(np.stack(drawn, 1)).to(self._device)
+
+        def lasso() -> Tensor:
+            penalty = network.input_norms().sum(0) @ self._lasso
+            if network.rare is None:
+                return penalty
+            return penalty + self._lasso[0] * network.rare.norm()
+
+        checks = [*range(between_checks, n_updates, between_checks), n_updates]
+        schedule = Schedule(checks, rate=1e-2, floor=0.05, patience=6)
+        descend(network, schedule, draw, losses, lambda: self._checked, stage, lasso)
 
     def _tensor(self, array: Floats) -> Tensor:
         return torch.from_numpy(array.astype(np.float32, copy=False)).to(self._device)

@@ -1,12 +1,10 @@
-"""What every training needs of torch: a device, its own seed and thread, and an optimiser."""
+"""What every training needs of torch: a device, and its own seed and thread."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 import torch
-from torch import Tensor, nn
-from torch.optim.adam import adam
 
 from abc_control.common.errors import InputError
 
@@ -59,39 +57,6 @@ def own_torch_state(seed: int) -> Iterator[None]:
         yield
 
 
-class Adam:
-    """torch's fused Adam, without its ``Optimizer``: that takes seconds to import a compiler."""
-
-    def __init__(self, network: nn.Module) -> None:
-        self._parameters = [p for p in network.parameters() if p.requires_grad]
-        self._states = [
-            (p, torch.zeros_like(p), torch.zeros_like(p), p.new_zeros(())) for p in self._parameters
-        ]
-
-    def step(self, loss: Tensor, rate: float, most: float | None = None) -> None:
-        """Descend. With ``most``, the gradient's norm is clipped to that."""
-        found = torch.autograd.grad(loss, self._parameters, allow_unused=True)
-        pairs = zip(found, self._states, strict=True)
-        # The fused kernel reads a gradient in its parameter's layout.
-        used = [(_laid_out(g, state[0]), *state) for g, state in pairs if g is not None]
-        gradients, parameters, means, squares, counts = map(list, zip(*used, strict=True))
-        with torch.no_grad():
-            if most is not None:
-                norm = nn.utils.get_total_norm(gradients)
-                if not norm.isfinite():
-                    return
-                gradients = [gradient * (most / norm).clamp(max=1.0) for gradient in gradients]
-            adam(
-                parameters, gradients, means, squares, [], counts, fused=True, amsgrad=False,
-                beta1=0.9, beta2=0.999, lr=rate, weight_decay=0.0, eps=1e-8, maximize=False,
-            )  # fmt: skip
-
-
 def _is_cpu(name: str) -> bool:
     with _gpu:  # trying a device calls its driver too
         return choose_device(name).type == "cpu"
-
-
-def _laid_out(gradient: Tensor, parameter: Tensor) -> Tensor:
-    same = gradient.stride() == parameter.stride()
-    return gradient if same else torch.empty_like(parameter).copy_(gradient)

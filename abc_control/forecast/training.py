@@ -1,21 +1,23 @@
 """Train the learned predictor by Gaussian negative log-likelihood, in two stages."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from abc_control.common.progress import Progress, progress_bar
+from abc_control.encoder.descent import Schedule, batches_of, descend, evenly
 from abc_control.encoder.torch_tools import own_torch_state
 from abc_control.forecast.scaling import LEAST_DEVIATION, REACH, centre_and_spread
 from abc_control.forecast.settings import Settings
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.storage.archive import Arrays
 
-_TRUNK, _HEAD, _BATCH, _RATE, _N_CHECKS = 96, 48, 256, 3e-3, 20
+_TRUNK, _HEAD, _N_CHECKS = 96, 48, 20
 _MOST_CHECKED = 8192
 Layers = dict[str, Tensor]
 
@@ -74,7 +76,7 @@ def train(
 def _layer(name: str, *shape: int) -> Layers:
     weight = (2 * torch.rand(shape) - 1) * shape[-2] ** -0.5
     bias = torch.zeros((*shape[:-2], 1, shape[-1]))
-    return {name: weight.requires_grad_(), f"{name}_bias": bias.requires_grad_()}
+    return {name: nn.Parameter(weight), f"{name}_bias": nn.Parameter(bias)}
 
 
 def _apply(layers: Layers, name: str, inputs: Tensor) -> Tensor:
@@ -87,21 +89,6 @@ def _descend(
     """Train on the rows that are not ``checked``, and keep what does best on those that are."""
     training, checks = (torch.tensor(np.flatnonzero(part)) for part in (~checked, checked))
     checks = checks[:: len(checks) // _MOST_CHECKED + 1] if len(checks) else training
-    parameters = list(layers.values())
-    optimiser = torch.optim.AdamW(parameters, _RATE, weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _N_CHECKS)
-    best, least = [p.detach().clone() for p in parameters], np.inf
-    for _ in range(_N_CHECKS):
-        for rows in training[torch.randint(len(training), (-(-n_updates // _N_CHECKS), _BATCH))]:
-            optimiser.zero_grad()
-            loss(rows).backward()
-            torch.nn.utils.clip_grad_norm_(parameters, 5.0, foreach=True)
-            optimiser.step()
-        schedule.step()
-        bar.update()
-        with torch.no_grad():
-            if (error := loss(checks).item()) < least:
-                best, least = [p.clone() for p in parameters], error
-    with torch.no_grad():
-        for parameter, value in zip(parameters, best, strict=True):
-            parameter.copy_(value)
+    schedule = Schedule(evenly(max(n_updates, _N_CHECKS), _N_CHECKS), rate=3e-3, most_gradient=5.0)
+    network = nn.ParameterDict(layers)
+    descend(network, schedule, partial(batches_of, training), loss, lambda: checks, bar=bar)

@@ -1,17 +1,16 @@
 """Train a plain ReLU network, with early stopping, for the supervised baselines."""
 
-import copy
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from abc_control.encoder.descent import Schedule, batches_of, descend, evenly
 from abc_control.encoder.torch_tools import own_torch_state
 from abc_control.solvers.arrays import Bools, Floats
-
-_BATCH, _N_CHECKS, _PATIENCE = 256, 100, 25
 
 
 def fit_network(
@@ -31,23 +30,10 @@ def fit_network(
         sizes = pairwise([x.shape[1], *hidden, y.shape[1]])
         layers = [layer for a, b in sizes for layer in (nn.Linear(a, b), nn.ReLU())]
         network = nn.Sequential(*layers[:-1])
-        optimiser = torch.optim.Adam(network.parameters(), 2e-3 if hidden else 1e-2, fused=True)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, _N_CHECKS)
-        best, least, stale = network, np.inf, 0
-        for _ in range(_N_CHECKS):
-            shape = -(-n_updates // _N_CHECKS), _BATCH
-            for rows in training[torch.randint(len(training), shape)]:
-                optimiser.zero_grad()
-                loss(network(x[rows]), y[rows]).backward()
-                optimiser.step()
-            schedule.step()
-            with torch.no_grad():
-                error, stale = loss(network(x[checks]), y[checks]).item(), stale + 1
-            if error < least:
-                best, least, stale = copy.deepcopy(network), error, 0
-            if stale == _PATIENCE:
-                break
-    return best.requires_grad_(False)
+        schedule = Schedule(evenly(n_updates, 100), rate=2e-3 if hidden else 1e-2, patience=25)
+        draw = partial(batches_of, training)
+        descend(network, schedule, draw, lambda at: loss(network(x[at]), y[at]), lambda: checks)
+    return network.requires_grad_(False)
 
 
 def predict(network: nn.Sequential, inputs: Floats) -> Floats:

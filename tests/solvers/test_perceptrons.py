@@ -39,3 +39,11 @@ def test_shapes_that_the_kernel_would_read_past_are_refused():
         Perceptrons.of(*layers, own=[], number=lambda _: None)(np.zeros((1, 4)))
     with pytest.raises(ValueError, match="layers do not fit"):
         Perceptrons.of(layers[0], layers[0], *layers[2:], own=[], number=lambda _: None)
+
+
+def test_the_activation_is_scipys_at_any_size():
+    identity, nothing = (np.ones((1, 1, 1)), np.zeros((1, 1, 1))), (np.zeros((1, 1, 1)),) * 2
+    network = Perceptrons.of(identity, identity, identity, nothing, own=[], number=lambda _: None)
+    inputs = np.append(np.linspace(-60, 60, 2001), [-1e12, 1e12])[:, None]
+    once = inputs * expit(inputs)
+    np.testing.assert_allclose(network(inputs)[0], once * expit(once), rtol=1e-13, atol=1e-15)

@@ -1,8 +1,8 @@
 """Train a network on a log, and stop when held-out episodes no longer gain."""
 
-import math
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,26 +10,27 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from abc_control.beliefs.dynamics.targets import Targets
-from abc_control.common.progress import Progress, progress_bar, report_loss
+from abc_control.common.progress import Progress, progress_bar
 from abc_control.config import Config
+from abc_control.encoder.descent import BATCH, Schedule, descend, evenly
 from abc_control.encoder.networks import Network, OwnNetwork
-from abc_control.encoder.torch_tools import Adam, choose_device, one_thread, seeded
+from abc_control.encoder.torch_tools import choose_device, one_thread, seeded
 from abc_control.encoder.windows import Windows
 from abc_control.solvers.arrays import Floats, Ints
 
-_BATCH = 256
-_LEARNING_RATE = 3e-3
 _LASSO = 1e-3
 _HIDE_ACTION = 0.125  # the share of a batch that teaches the belief of a history alone
 _MOST_EPOCHS = 400
 _LEAST_UPDATES = 1000  # the cap on epochs never goes below this
 _N_CHECKS = 60  # looks at the held-out loss in a full run
 _LEAST_BETWEEN_CHECKS = 16
-_PATIENCE = 15  # looks without a gain before stopping
 _CHECKS_PER_REFRESH = 10
 _MOST_HELD_OUT = 4096
 _CHUNK = 8192
 _MOST_KEPT = 2**25  # numbers; a smaller log's examples are built once, and not for each batch
+
+Examples = tuple[Tensor, ...]
+"""Windows, targets, and each target's weight in the loss."""
 
 
 def train(
@@ -42,8 +43,9 @@ def train(
     progress: Progress,
 ) -> dict[str, Floats]:
     """Train on ``rows``, and return the parameters that did best on ``held_out``."""
-    n_updates = min(config.n_updates, max(_LEAST_UPDATES, _MOST_EPOCHS * len(rows) // _BATCH))
+    n_updates = min(config.n_updates, max(_LEAST_UPDATES, _MOST_EPOCHS * len(rows) // BATCH))
     n_checks = min(_N_CHECKS, -(-n_updates // _LEAST_BETWEEN_CHECKS))
+    schedule = Schedule(evenly(n_updates, n_checks), rate=3e-3, patience=15)
     with (
         one_thread(config.device),
         ExitStack() as drawing,
@@ -53,35 +55,17 @@ def train(
         run = _Run(windows, targets, held_out[:: len(held_out) // _MOST_HELD_OUT + 1], config)
         if isinstance(run.network, Network):  # ours draws no more; a user's may have dropout
             drawing.close()
-        rng = np.random.default_rng(config.seed)
-        for check in range(n_checks):
-            if (
-                check
-                and check % _CHECKS_PER_REFRESH == 0
-                and "value" in targets.heads
-                and not targets.value_only
-            ):
-                run.refresh_values()
-            updates = range(check * n_updates // n_checks, (check + 1) * n_updates // n_checks)
-            for update in updates:
-                if (update - updates.start) % (_CHUNK // _BATCH) == 0:
-                    size = min(_CHUNK, (updates.stop - update) * _BATCH)
-                    batches = run.batches(rng.choice(rows, size))
-                loss = run.step(next(batches), (1 + math.cos(math.pi * update / n_updates)) / 2)
-            report_loss(label, updates.stop, loss.item(), run.check())
-            bar.set_postfix_str(f"held-out loss {run.best_loss:.4f}", refresh=False)
-            bar.update()
-            if run.stale >= _PATIENCE:
-                bar.set_postfix_str(f"held-out loss {run.best_loss:.4f}, stopped early", False)
-                bar.update(n_checks - check - 1)
-                break
-    weights = {name: value.cpu().double().numpy() for name, value in run.best.items()}
+        draw = partial(run.batches, rows, np.random.default_rng(config.seed))
+        parts = draw, run.loss, lambda: run.validation, label, run.penalty, run.renew_values
+        descend(run.network, schedule, *parts, bar)
+    state = run.network.state_dict()
+    weights = {name: value.cpu().double().numpy() for name, value in state.items()}
     weights["heads.weight"][~targets.used] = weights["heads.bias"][~targets.used] = 0.0
     return weights
 
 
 class _Run:
-    """A network, its optimiser, and its best parameters so far."""
+    """A network, and the examples that it learns from."""
 
     def __init__(self, windows: Windows, targets: Targets, held_out: Ints, config: Config) -> None:
         self.windows, self.targets, self.held_out = windows, targets, held_out
@@ -99,7 +83,6 @@ class _Run:
                 str(config.encoder or "mlp"), *sizes, not targets.value_only, rare
             )
         self.network.to(self.device, torch.float32).train()
-        self.optimiser = Adam(self.network)
         lasso = np.full((history, width), _LASSO * (not targets.value_only))
         lasso[0, windows.inputs.shape[1] :] = 0.0  # the candidate action is always wanted
         self.lasso = self._tensor(lasso.ravel())
@@ -111,34 +94,33 @@ class _Run:
         fits = n_rows * (history * width + 2 * targets.n_outputs) <= _MOST_KEPT
         self.kept = self._built(np.arange(n_rows)) if fits else None
         self.validation = self._examples(held_out)
-        self.best, self.best_loss, self.stale = self._snapshot(), math.inf, 0
 
-    def batches(self, rows: Ints) -> Iterator[tuple[Tensor, ...]]:
-        return zip(*(part.split(_BATCH) for part in self._examples(rows)), strict=True)
+    def batches(self, rows: Ints, rng: np.random.Generator, n: int) -> Iterator[Examples]:
+        for start in range(0, n * BATCH, _CHUNK):
+            examples = self._examples(rng.choice(rows, min(_CHUNK, n * BATCH - start)))
+            yield from zip(*(part.split(BATCH) for part in examples), strict=True)
 
-    def step(self, batch: tuple[Tensor, ...], rate: float) -> Tensor:
-        if not self.network.training:
-            self.network.train()
-        loss = penalised = self._loss(*batch)
-        if isinstance(self.network, Network):
-            penalised = loss + self.lasso @ self.network.input_norms()
-            if self.network.rare is not None:
-                penalised = penalised + _LASSO * self.network.rare.norm()
-        self.optimiser.step(penalised, _LEARNING_RATE * rate)
-        return loss
+    def loss(self, batch: Examples) -> Tensor:
+        inputs, wanted, weights = batch
+        outputs = self.network(inputs)
+        loss = (functional.huber_loss(outputs, wanted, reduction="none") * weights).sum()
+        if self.targets.classifies:
+            at = self.targets.heads["action"]
+            loss = loss + functional.cross_entropy(outputs[:, at], wanted[:, at], reduction="sum")
+        return loss / len(inputs)
 
-    @torch.no_grad()
-    def check(self) -> float:
-        self.network.eval()
-        loss = self._loss(*self.validation).item()
-        self.stale += 1
-        if loss < self.best_loss:
-            self.best, self.best_loss, self.stale = self._snapshot(), loss, 0
-        return loss
+    def penalty(self) -> Tensor | float:
+        if not isinstance(self.network, Network):
+            return 0.0
+        lasso = self.lasso @ self.network.input_norms()
+        return lasso if self.network.rare is None else lasso + _LASSO * self.network.rare.norm()
 
     @torch.no_grad()
-    def refresh_values(self) -> None:
-        """Renew the value targets, and score the best parameters against the new ones."""
+    def renew_values(self, check: int) -> bool:
+        """Now and then, renew the value targets from the value head's own predictions."""
+        learns_values = "value" in self.targets.heads and not self.targets.value_only
+        if not (learns_values and check and check % _CHECKS_PER_REFRESH == 0):
+            return False
         starts, predictions = range(0, len(self.windows.inputs), _CHUNK), []
         for rows in np.split(np.arange(len(self.windows.inputs)), starts[1:]):
             at = slice(rows[0], rows[-1] + 1)
@@ -148,13 +130,10 @@ class _Run:
         if self.kept is not None:
             self.kept[1][:, -1] = self._tensor(self.targets.values)
         self.validation = self._examples(self.held_out)
-        current = self._snapshot()
-        self.network.load_state_dict(self.best)
-        self.best_loss = self._loss(*self.validation).item()
-        self.network.load_state_dict(current)
+        return True
 
-    def _examples(self, rows: Ints) -> tuple[Tensor, ...]:
-        """Windows, some without their action; targets; and each target's weight in the loss."""
+    def _examples(self, rows: Ints) -> Examples:
+        """Some of the windows lose their action."""
         if self.kept is None:
             inputs, *rest = self._built(rows)
         else:
@@ -165,7 +144,7 @@ class _Run:
         inputs[::every, 0, -2] = 1.0
         return inputs, *rest
 
-    def _built(self, rows: Ints) -> tuple[Tensor, ...]:
+    def _built(self, rows: Ints) -> Examples:
         inputs, wanted = self.windows.logged(rows), self.targets.at(rows)
         unknown = np.isnan(wanted)
         wanted[unknown] = 0.0
@@ -173,17 +152,6 @@ class _Run:
         if self.targets.classifies:
             weights[:, self.targets.heads["action"]] = 0.0
         return self._tensor(inputs), self._tensor(wanted), self._tensor(weights)
-
-    def _loss(self, inputs: Tensor, wanted: Tensor, weights: Tensor) -> Tensor:
-        outputs = self.network(inputs)
-        loss = (functional.huber_loss(outputs, wanted, reduction="none") * weights).sum()
-        if self.targets.classifies:
-            at = self.targets.heads["action"]
-            loss = loss + functional.cross_entropy(outputs[:, at], wanted[:, at], reduction="sum")
-        return loss / len(inputs)
-
-    def _snapshot(self) -> dict[str, Tensor]:
-        return {name: value.clone() for name, value in self.network.state_dict().items()}
 
     def _tensor(self, array: Floats) -> Tensor:
         return torch.from_numpy(array.astype(np.float32)).to(self.device)

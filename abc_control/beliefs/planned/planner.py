@@ -20,9 +20,9 @@ from abc_control.beliefs.planned.encoder import LEAST_SPREAD, REACH
 from abc_control.common.progress import Progress, progress_bar
 from abc_control.config import Config
 from abc_control.corpus.feasible import Constraints, Likelihoods
+from abc_control.encoder.descent import Adam
 from abc_control.encoder.ensemble import Ensemble, mixture_of
 from abc_control.encoder.practice import PLAUSIBLE
-from abc_control.encoder.torch_tools import Adam
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.perceptrons import N_MEMBERS
 from abc_control.world.influence import Influence

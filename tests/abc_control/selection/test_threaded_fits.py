@@ -8,7 +8,7 @@ import tanks
 import torch
 
 from abc_control import Config, Controller
-from abc_control.encoder.torch_tools import Adam
+from abc_control.encoder.descent import Adam
 from abc_control.experiments.noisy.single import Choice
 from toy_logs import drift
 
