@@ -13,11 +13,12 @@ from abc_control.common.panels import Panel
 from abc_control.explain.choice import describe_choice
 from abc_control.explain.contrast import candidate_for
 from abc_control.explain.review import EpisodeReview
-from abc_control.method.results import Candidate, Recommendation
+from abc_control.method.deliberation import Deliberation
+from abc_control.method.results import Candidate
 from abc_control.storage import audit
 
 
-class Decision(Recommendation):
+class Decision(Deliberation):
     """A recommended action with its evidence.
 
     Attributes:
@@ -54,7 +55,7 @@ class Decision(Recommendation):
     """
 
     @classmethod
-    def _of(cls, result: Recommendation) -> Decision:
+    def _of(cls, result: Deliberation) -> Decision:
         decision = object.__new__(cls)
         vars(decision).update(vars(result))
         return decision

@@ -2,12 +2,11 @@
 
 import numpy as np
 
+from abc_control.common.constants import BEARS
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.model import Encoder
 from abc_control.solvers.arrays import Floats, Ints
 
-BEARS = 0.2
-"""The bearing from which cases must be near the present: 4% of some figure's variance."""
 _MOST_ROWS, _LEAST_ROWS = 1000, 32
 _EPISODES_EACH = 10
 _BUDGET = 2 * 10**7  # rows × features × inputs; a very wide log is measured on fewer rows

@@ -6,13 +6,13 @@ proved too little. Outside the log they are all at its edge, and would give one 
 
 import numpy as np
 
+from abc_control.common.constants import LOOP_UNEXPLAINED
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder.scaler import Scaler
 from abc_control.encoder.windows import Readings
 from abc_control.solvers.arrays import Floats, Ints
 
 _MOST_ROWS = 20_000
-_UNEXPLAINED = 0.15  # of the variance
 _RIDGE = 1e-5  # for each row
 
 
@@ -33,7 +33,7 @@ class Feedback:
         gram = design.T @ design + (1 + _RIDGE * len(rows)) * np.eye(design.shape[1])
         self._slopes = np.linalg.solve(gram, design.T @ wanted)
         misses = wanted - design @ self._slopes
-        self.explains = bool(np.sum(misses**2) < _UNEXPLAINED * np.sum(wanted**2))
+        self.explains = bool(np.sum(misses**2) < LOOP_UNEXPLAINED * np.sum(wanted**2))
 
     def at(self, readings: Readings) -> Floats:
         """(n, width) the rule's action, less the log's mean."""

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from abc_control.common.constants import BLUR, CANDIDATE_REACH, PLAUSIBLE, SNAP
 from abc_control.encoder.scaler import Scaler
 from abc_control.encoder.windows import Readings
 from abc_control.solvers.arrays import Bools, Floats, Ints
@@ -13,11 +14,6 @@ from abc_control.solvers.arrays import Bools, Floats, Ints
 N_COMPONENTS = 3
 LOG_SPREADS = -4.0, 2.0
 """Bounds on a component's log standard deviation, so that a fixed rule has a finite loss."""
-PLAUSIBLE = 0.01
-"""An action is plausible if it is at least this likely, as a share of the usual one."""
-_REACH = 2.0  # standard deviations of usual practice that continuous candidates span
-_BLUR = 0.25  # standard deviations of the log; a narrow peak is the mode only if it has the mass
-_SNAP = 0.1  # standard deviations of the log
 
 
 class LearnedPractice(ABC):
@@ -106,7 +102,7 @@ class ContinuousPractice(LearnedPractice):
     def fallback(self, owners: Ints, readings: Readings) -> Floats:
         """The mean where the mode would hold the last action, as it might for ever."""
         usual = self.usual[owners]
-        held = np.abs(usual - readings.taken) <= _BLUR * self._scaler.action_scale
+        held = np.abs(usual - readings.taken) <= BLUR * self._scaler.action_scale
         return np.where(held, self._stored(self.mean[owners]), usual)
 
     @property
@@ -138,7 +134,7 @@ class ContinuousPractice(LearnedPractice):
 
     def _log_density(self, owners: Ints, points: Floats) -> Floats:
         """Of (len(owners), k, width) standardised points, up to a constant."""
-        variances = self._variances[owners, None] + _BLUR**2
+        variances = self._variances[owners, None] + BLUR**2
         gaps = (points[:, :, None] - self._means[owners, None]) ** 2
         logs = -0.5 * np.sum(gaps / variances + np.log(variances), axis=3)
         top = logs.max(axis=2)
@@ -150,7 +146,7 @@ class ContinuousPractice(LearnedPractice):
         actions = (mean + scale * scaled).clip(*self._bounds)
         gaps = np.abs(actions[:, None] - self._atoms)
         closest = np.take_along_axis(self._atoms, gaps.argmin(axis=1), axis=0)
-        return np.where(gaps.min(axis=1) <= _SNAP * scale, closest, actions)
+        return np.where(gaps.min(axis=1) <= SNAP * scale, closest, actions)
 
 
 def practice_of(outputs: Floats, scaler: Scaler, weights: dict[str, Floats]) -> LearnedPractice:
@@ -171,9 +167,9 @@ def atoms_of(actions: Floats, share: float = 0.02) -> Floats:
 
 @cache
 def _offsets(n: int, width: int) -> Floats:
-    """(n, width) opposite pairs in fixed directions, at even steps out to ``_REACH``."""
+    """(n, width) opposite pairs in fixed directions, at even steps out to ``CANDIDATE_REACH``."""
     n_pairs = (n + 1) // 2
     directions = np.random.default_rng(0).normal(size=(n_pairs, width))
     directions /= np.abs(directions).max(axis=1, keepdims=True)
-    half = directions * np.linspace(0, _REACH, n_pairs + 1)[1:, None]
+    half = directions * np.linspace(0, CANDIDATE_REACH, n_pairs + 1)[1:, None]
     return np.stack([half, -half], axis=1).reshape(-1, width)[:n]

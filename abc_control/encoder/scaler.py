@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from abc_control.common.constants import FAMILIAR_MARGIN
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.labels import UNSEEN
 from abc_control.corpus.schema import Schema
@@ -14,7 +15,6 @@ from abc_control.encoder import _input_kernel
 from abc_control.encoder.labels import n_flags, numbering
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
-_MARGIN = 0.2  # of the way from the mean to an end of the logged range; so far past it is familiar
 _LEAST_INNOVATION = 1e-3  # an exactly predictable column must not have its rounding magnified
 _MOST_ROWS = 200_000  # enough for a linear regression
 
@@ -152,8 +152,8 @@ class Scaler:
         Each end has its own margin, or a long upper tail would make a reading of 0 look ordinary.
         """
         centre, rounding = self.mean.clip(self.low, self.high), 1e-6 * np.abs(self.mean) + 1e-12
-        lowest = self.low - _MARGIN * (centre - self.low) - rounding
-        highest = self.high + _MARGIN * (self.high - centre) + rounding
+        lowest = self.low - FAMILIAR_MARGIN * (centre - self.low) - rounding
+        highest = self.high + FAMILIAR_MARGIN * (self.high - centre) + rounding
         numeric = np.isin(np.arange(len(centre)), self.numeric)
         first_code = UNSEEN + 1
         return np.where(numeric, lowest, first_code), np.where(numeric, highest, np.inf)

@@ -7,6 +7,7 @@ actions matter, the rows with larger advantages turn out better than was expecte
 
 import numpy as np
 
+from abc_control.common.constants import SOON
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.values import lambda_returns
 from abc_control.method.model import Model
@@ -15,9 +16,6 @@ from abc_control.solvers.statistics import standard_error
 
 MOST_TESTED = 60_000
 """Rows that a test of effect looks at."""
-PLAIN = 6.0
-"""A t statistic on the first rows that makes the rest needless."""
-_SOON = 0.7  # a factor on the discount, under which the next few rewards count
 _CERTAIN = 1e6  # stands in for infinity, which a manifest cannot hold
 
 
@@ -36,7 +34,7 @@ def statistic(products: Floats, clusters: Ints) -> float:
 def rewards_soon(data: Dataset, discount: float) -> Floats:
     """(n_rows,) the sum of the logged rewards from each row on, of which the first few count."""
     assert data.rewards is not None
-    return lambda_returns(data, data.rewards, _SOON * discount)
+    return lambda_returns(data, data.rewards, SOON * discount)
 
 
 def unforeseen(data: Dataset, rows: Ints, figures: Floats, known: Floats) -> Floats:

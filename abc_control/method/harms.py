@@ -11,8 +11,6 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.solvers.arrays import Bools, Floats
 from abc_control.solvers.statistics import standard_error
 
-GRACE = 1.1
-"""A rate is held to its limit give or take a tenth, since no log can pin it down exactly."""
 _LEAST_CLUSTERS = 30  # with fewer episodes, stretches of the log stand in
 
 

@@ -6,6 +6,7 @@ there is room for. A row's value comes from its own rewards, and from the sample
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -14,10 +15,12 @@ import numpy as np
 
 from abc_control.common.cluster import spread
 from abc_control.common.progress import Progress, progress_bar
+from abc_control.config import Config
 from abc_control.corpus.cases import TOLERANCE, Cases
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import stretches
 from abc_control.corpus.objectives import action_groups
+from abc_control.method import splits
 from abc_control.method.model import Model
 from abc_control.method.revision import Revision, row_counts
 from abc_control.method.search import Search
@@ -31,6 +34,22 @@ if TYPE_CHECKING:
 _LEAST_STRETCHES = 100  # long episodes are cut, so that a sample comes from all over the log
 _SHORTEST_STRETCH = 256
 _CHUNK = 16_384
+
+
+def by_sample(
+    data: Dataset,
+    fit: Callable[[Dataset], Model],
+    config: Config,
+    progress: Progress,
+    client: Client | None,
+) -> Model:
+    held_out = splits.hold_out(data, config.held_out, np.random.default_rng(config.seed))
+    sample, rows = sample_of(data, held_out, config.max_cases // 2, config.seed)
+    guide, units = fit(sample), splits.units_of(data)
+    held_out &= ~np.isin(units, units[rows])
+    folds, weights = _guides_folds(guide, rows, len(data)), np.ones(data.n_episodes)
+    whole = taken_in(guide, data, held_out, folds, weights, None, progress, client)
+    return replace(whole, contest=guide.contest)
 
 
 def sample_of(data: Dataset, avoided: Bools, wanted: int, seed: int) -> tuple[Dataset, Ints]:
@@ -59,7 +78,7 @@ def sample_of(data: Dataset, avoided: Bools, wanted: int, seed: int) -> tuple[Da
     return stretches(data, firsts, sizes), spans(firsts, sizes)
 
 
-def folds_of(guide: Model, sampled: Ints, n_rows: int) -> Ints | None:
+def _guides_folds(guide: Model, sampled: Ints, n_rows: int) -> Ints | None:
     """The guide's folds at its ``sampled`` rows. No member has seen the others."""
     if guide.folds is None:
         return None
@@ -84,7 +103,7 @@ def revised(model: Model, revision: Revision, progress: Progress) -> Model:
         step_weights=revision.counts[rows],
     )
     guide, weights = model.revised(part, progress), revision.episode_weights
-    folds = folds_of(guide, rows, len(data)) if revision.retrains else folds
+    folds = _guides_folds(guide, rows, len(data)) if revision.retrains else folds
     return taken_in(guide, data, held_out, folds, weights, revision.step_weights, progress)
 
 

@@ -13,11 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri, stdtr
 
+from abc_control.common.constants import LEAST_CLUSTERS, MEAN_BY_LUCK
 from abc_control.method.estimate import Estimate, Z, around
 from abc_control.solvers.arrays import Floats, Ints
-
-_BY_LUCK = 0.01
-_LEAST_CLUSTERS = 5  # with fewer, rows stand in for them
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class MeanEffects:
     @property
     def sure(self) -> bool:
         """Whether any is too large for luck, given how many there are."""
-        least = -ndtri(_BY_LUCK / (2 * len(self.gains)))
+        least = -ndtri(MEAN_BY_LUCK / (2 * len(self.gains)))
         return bool(np.any(np.abs(self.gains) > least * np.array(self.errors)))
 
     def estimate(self, position: int) -> Estimate:
@@ -97,7 +95,7 @@ def regress(
     misses, k = outcomes - design @ slopes, terms.shape[1]
     influence = (design * weights[:, None]) @ inverse[:, :k] / sizes[:k]
     members = np.unique(clusters, return_inverse=True)[1]
-    members = members if members.max() >= _LEAST_CLUSTERS - 1 else np.arange(len(outcomes))
+    members = members if members.max() >= LEAST_CLUSTERS - 1 else np.arange(len(outcomes))
     n, n_clusters = len(outcomes), int(members.max()) + 1
     sums = np.zeros((n_clusters, k))
     np.add.at(sums, members, influence * misses[:, None])

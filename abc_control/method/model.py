@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from abc_control.common.constants import BEARS, SURE, SURE_IF_RANDOMISED
 from abc_control.common.mapped import check_source
 from abc_control.common.progress import Loss, Progress
 from abc_control.config import USUAL, Config
@@ -20,7 +21,6 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.episode_lookup import Recogniser
 from abc_control.corpus.objectives import Objective
 from abc_control.corpus.values import possible_returns
-from abc_control.encoder.bearing import BEARS
 from abc_control.encoder.extremes import Extremes
 from abc_control.encoder.windows import Readings
 from abc_control.method.contest import Contest
@@ -36,10 +36,6 @@ from abc_control.solvers.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:
     from distributed import Client
-
-SURE_EFFECT = 3.0
-"""The t statistic from which a log shows that its actions have an effect."""
-_SURE_IF_RANDOMISED = 2.33  # a chance of 1%: no error in a model of practice needs allowing for
 
 
 @dataclass(frozen=True, eq=False)
@@ -277,7 +273,7 @@ class Model(ABC):
     def sees_no_effect(self) -> bool:
         data, effect = self.search.data, self.calibration.effect
         randomised = (self.lottery or data.probabilities is not None) and data.one_step
-        return effect is not None and effect < (_SURE_IF_RANDOMISED if randomised else SURE_EFFECT)
+        return effect is not None and effect < (SURE_IF_RANDOMISED if randomised else SURE)
 
     @property
     def lottery(self) -> MeanEffects | None:

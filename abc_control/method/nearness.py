@@ -6,12 +6,10 @@ asks in the log's own columns, of every feature that bears on decisions.
 
 import numpy as np
 
-from abc_control.encoder.bearing import BEARS
+from abc_control.common.constants import BEARS, FURTHEST, LABEL_SHARE, NEAR_SLACK, NEAR_SPREADS
 from abc_control.method.search import Search, Weighed
 from abc_control.solvers.arrays import Bools, Floats
 
-_SPREADS, _SLACK, _FURTHEST = 2.0, 0.5, 2.0
-_LABEL_SHARE = 0.5
 _LARGEST = 1e100  # its square is finite
 
 
@@ -30,7 +28,7 @@ class Nearness:
         self.features = np.flatnonzero(asked)
         n_labels = np.array([len(data.schema.features[j].labels or ()) for j in self.features])
         self._labelled, self._scale = n_labels > 0, search.encoder.scaler.scale[self.features]
-        self._most_different = 1 - np.minimum(_LABEL_SHARE, 2 / np.maximum(n_labels, 1))
+        self._most_different = 1 - np.minimum(LABEL_SHARE, 2 / np.maximum(n_labels, 1))
 
     def far(self, weighed: Weighed, presents: Floats) -> Bools:
         """(n_options, len(features)). A feature that either side lacks is not far."""
@@ -42,5 +40,7 @@ class Nearness:
         known += 1e-300
         gaps = np.abs(sums / known)
         spreads = np.sqrt(np.abs(squares / known - gaps * gaps))
-        allowed = np.minimum(_SPREADS * spreads + _SLACK * self._scale, _FURTHEST * self._scale)
+        allowed = np.minimum(
+            NEAR_SPREADS * spreads + NEAR_SLACK * self._scale, FURTHEST * self._scale
+        )
         return gaps > np.where(self._labelled, self._most_different + 1e-9, allowed)

@@ -12,8 +12,8 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import stdtrit
 
+from abc_control.common.constants import BEARS
 from abc_control.corpus.dataset import Dataset
-from abc_control.encoder.bearing import BEARS
 from abc_control.encoder.windows import Readings
 from abc_control.method.estimate import Estimate, around
 from abc_control.method.search import Search

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from abc_control.common.constants import OFTEN_UNKNOWN
 from abc_control.config import USUAL, Config
 from abc_control.corpus.action_limits import Limits
 from abc_control.corpus.cases import Cases
@@ -20,7 +21,6 @@ from abc_control.solvers.hull import Hull
 from abc_control.solvers.orderings import chains
 
 _LARGEST = np.finfo(float).max
-_OFTEN_UNKNOWN = 0.02  # of the steps; fewer cost little as unsupported ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,7 @@ class Search:
         """Whether the log has so many steps after an unknown action that a model learns of them."""
         unknown = np.isnan(self.data.actions[:, 0])
         unknown[self.data.starts[1:] - 1] = False
-        return bool(unknown.mean() >= _OFTEN_UNKNOWN)
+        return bool(unknown.mean() >= OFTEN_UNKNOWN)
 
     @property
     def n_candidates(self) -> int:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from abc_control.common.constants import LEAST_CLUSTERS
 from abc_control.corpus.dataset import Dataset
 from abc_control.solvers.arrays import Bools, Ints
 from abc_control.solvers.perceptrons import N_MEMBERS
 
-_LEAST_EPISODES = 5  # with fewer, stretches of rows stand in for them
 _N_STRETCHES = 20
 _MOST_TRAINED = 60_000  # rows; the networks' batches would hardly reach any more
 
@@ -44,7 +44,7 @@ def own_rows(data: Dataset, rows: Ints) -> Ints:
 
 def units_of(data: Dataset) -> Ints:
     """(n_rows,) ascending: each row's episode, or its stretch of a log with few."""
-    if len(_used(data.episodes, data)) >= _LEAST_EPISODES:
+    if len(_used(data.episodes, data)) >= LEAST_CLUSTERS:
         return data.episodes
     return (np.cumsum(data.acted) - 1).clip(0) * _N_STRETCHES // data.acted.sum()
 
@@ -59,7 +59,7 @@ def _independent_units(data: Dataset) -> Ints:
     """(n_rows,) from 0: its clusters, if they are enough to part."""
     if data.clusters is not None:
         members = np.unique(data.clusters, return_inverse=True)[1]
-        if len(_used(members, data)) >= _LEAST_EPISODES:
+        if len(_used(members, data)) >= LEAST_CLUSTERS:
             return members
     return units_of(data)
 

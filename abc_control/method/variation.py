@@ -7,8 +7,6 @@ import numpy as np
 from abc_control.method import splits
 from abc_control.method.model import Model
 
-FIXED = 0.02
-"""With less variation of its own than this, an action follows a fixed rule."""
 _MOST_ROWS = 2000
 _KNOWN: WeakKeyDictionary[Model, float] = WeakKeyDictionary()
 

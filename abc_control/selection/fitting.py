@@ -1,4 +1,4 @@
-"""From a log to a model: fit the contestants, and keep one."""
+"""From a log to a model. Every fit starts here."""
 
 from __future__ import annotations
 
@@ -6,35 +6,19 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from abc_control.beliefs.dynamics.encoding import fit_encoder
-from abc_control.beliefs.dynamics.model import DynamicsModel, fit_corpus
-from abc_control.beliefs.dynamics.pooling import EncodedRows
-from abc_control.beliefs.planned.model import PlannedModel
-from abc_control.beliefs.response.model import ResponseModel
 from abc_control.common.cluster import check_client
 from abc_control.common.progress import Progress, recorded_losses
-from abc_control.config import Config, dynamics_options
+from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
-from abc_control.method import large_logs, splits
-from abc_control.method.contest import Contest
+from abc_control.method import large_logs
 from abc_control.method.model import Model
-from abc_control.selection import one_step
+from abc_control.selection.beliefs import select
 from abc_control.selection.checks import check_log
-from abc_control.selection.harms.pricing import Pricing
-from abc_control.solvers.arrays import Bools
 from abc_control.solvers.compiling import announced
-from abc_control.solvers.jobs import Job
 from abc_control.solvers.threads import blas
-from abc_control.world.suitability import why_no_judge
 
 if TYPE_CHECKING:
     from distributed import Client
-
-_BELIEFS: dict[str, type[Model]] = {
-    kind.belief: kind for kind in (DynamicsModel, PlannedModel, ResponseModel)
-}
 
 
 def fit_model(
@@ -44,67 +28,7 @@ def fit_model(
     check_log(data, config)
     # With several threads of its own, BLAS would give sums that vary.
     with recorded_losses(progress) as losses, blas.alone(), announced():
-        fit = _select if len(data) <= config.max_cases else _by_sample
-        model = fit(data, config, progress, client)
+        fit = partial(select, config=config, progress=progress, client=client)
+        large = len(data) > config.max_cases
+        model = large_logs.by_sample(data, fit, config, progress, client) if large else fit(data)
     return replace(model, losses=tuple(losses))
-
-
-def _by_sample(data: Dataset, config: Config, progress: Progress, client: Client | None) -> Model:
-    held_out = splits.hold_out(data, config.held_out, np.random.default_rng(config.seed))
-    sample, rows = large_logs.sample_of(data, held_out, config.max_cases // 2, config.seed)
-    guide, units = _select(sample, config, progress, client), splits.units_of(data)
-    held_out &= ~np.isin(units, units[rows])
-    folds, weights = large_logs.folds_of(guide, rows, len(data)), np.ones(data.n_episodes)
-    whole = large_logs.taken_in(guide, data, held_out, folds, weights, None, progress, client)
-    return replace(whole, contest=guide.contest)
-
-
-def _select(data: Dataset, config: Config, progress: Progress, client: Client | None) -> Model:
-    """The named belief, or else the controller that does best in a world model."""
-    held_out = splits.hold_out(data, config.held_out, np.random.default_rng(config.seed))
-    given = data, held_out, config, progress, client
-    if data.schema.harms:
-        return Pricing(data, held_out, config, progress).within(config.harm_limits or {})
-    if config.belief != "auto":
-        return _BELIEFS[config.belief].fit(*given)
-    if data.rewards is None or dynamics_options(config):
-        return DynamicsModel.fit(*given)
-    contest = Contest(unjudged=why_no_judge(data))
-    if not contest.unjudged:
-        kept, contest = _refereed(*given)
-        if kept is not None:
-            return replace(kept, contest=contest)
-    return replace(one_step.better_belief(*given), contest=contest)
-
-
-def _refereed(
-    data: Dataset, held_out: Bools, config: Config, progress: Progress, client: Client | None
-) -> tuple[Model | None, Contest]:
-    """Fit the planned and the dynamics belief, and keep one; or none, if the model proves unfit."""
-    from abc_control.selection.referee import MISSED, NO_LUCK, Referee  # it imports torch
-
-    with Job(partial(PlannedModel.fit, data, held_out, config, progress)) as planning:
-        referee = Referee(data, config, progress)
-        if predictable := referee.replay.lacks_luck():
-            planning.give_up()
-        rows = EncodedRows(data, fit_encoder(data, held_out, config, progress), config)
-        dynamics = fit_corpus(rows, held_out, progress, client, predictable)
-        if predictable:
-            return dynamics, Contest(unjudged=NO_LUCK)
-        planned = planning.result()
-    # Single rows cannot be weighed, so they would stand for the sample and not for its population.
-    contest = referee.judge(planned) if data.weighted else referee.judge(planned, dynamics)
-    if contest.unjudged:
-        return None, contest
-    if _misses_an_effect(planned):
-        response = ResponseModel.fit(data, held_out, config, progress)
-        if not response.sees_no_effect:
-            return response, Contest(unjudged=MISSED)
-    return (dynamics if contest.winner == dynamics.belief else planned), contest
-
-
-def _misses_an_effect(planned: Model) -> bool:
-    """A world model can shrink a small effect to nothing, which a plain regression still finds."""
-    effects = planned.calibration.mean_effects
-    discrete = planned.search.data.schema.action.discrete
-    return discrete and planned.sees_no_effect and effects is not None and effects.sure

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import huber
 
-from abc_control.beliefs.cohorts.grouping import PlacedRows
+from abc_control.beliefs.cohorts.grouping import PlacedRows, shrunk
 from abc_control.beliefs.cohorts.model import CohortModel
 from abc_control.beliefs.dynamics.encoding import fit_encoder
 from abc_control.beliefs.dynamics.model import DynamicsModel, fit_corpus
 from abc_control.beliefs.dynamics.pooling import EncodedRows
 from abc_control.beliefs.response.model import ResponseModel
+from abc_control.common.constants import NOISY_OUTCOME, ROWS_IF_PREDICTABLE, ROWS_OTHERWISE
 from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.cases import TOLERANCE
@@ -31,10 +32,7 @@ from abc_control.world.suitability import states_repeat, steps_repeat
 if TYPE_CHECKING:
     from distributed import Client
 
-# Single rows win if their error is at most this share of the cohorts'. Pure noise gives about 1.2.
-_IF_PREDICTABLE, _OTHERWISE = 1.12, 0.95
 _MOST_COMPARED = 10_000
-_NOISY = 0.25  # of the outcomes' variance
 
 
 def better_belief(
@@ -57,7 +55,7 @@ def better_belief(
     checks = splits.sample_of(data.acted & held_out, _MOST_COMPARED, config.seed)
     errors = _held_out_errors(rows, cohorts, checks)
     kept: Model = cohorts
-    share = _IF_PREDICTABLE if _predictable(data, rows.encoder, checks) else _OTHERWISE
+    share = ROWS_IF_PREDICTABLE if _predictable(data, rows.encoder, checks) else ROWS_OTHERWISE
     if errors[0] <= errors[1] * share:
         kept = fit_corpus(rows, held_out, progress, client, predictable=True)
     return replace(kept, calibration=replace(kept.calibration, errors=errors))
@@ -70,7 +68,9 @@ def _mostly_noise(cohorts: CohortModel) -> bool:
     assert expected is not None
     assert values is not None
     left = (data.rewards - expected - values)[data.acted].var()
-    return bool(left > _NOISY * data.rewards[data.acted].var() and cohorts.calibration.trust < 0.5)
+    return bool(
+        left > NOISY_OUTCOME * data.rewards[data.acted].var() and cohorts.calibration.trust < 0.5
+    )
 
 
 def _predictable(data: Dataset, encoder: Encoder, checks: Ints) -> bool:
@@ -101,8 +101,8 @@ def _held_out_errors(rows: EncodedRows, cohorts: CohortModel, checks: Ints) -> t
     by_rows = singles.cases.blend(hull, skip, singles.cases.running_sums(outcomes))
     assert cohorts.folds is not None
     placed = PlacedRows(data, cohorts.encoder, config, cohorts.folds, outcomes, outcomes)
-    shrunk = placed.shrunk(outcomes, placed.trust(cohorts.search, outcomes))
-    by_cohorts = placed.predicted(cohorts.search, checks, shrunk) - outcomes[checks]
+    values = shrunk(outcomes, placed.advantages, placed.trust(cohorts.search, outcomes))
+    by_cohorts = placed.predicted(cohorts.search, checks, values) - outcomes[checks]
     scale = outcomes[data.acted].std() or 1.0
     first, second, whole = (
         float(huber(1.0, errors / scale).mean())

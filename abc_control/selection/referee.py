@@ -25,7 +25,11 @@ _LEAST_RUNS = 30
 
 
 class Referee:
-    """Each run is replayed by the member that never saw it, and may not cite its own episode."""
+    """Each run is replayed by the member that never saw it, and may not cite its own episode.
+
+    Attributes:
+        trials, baseline: After ``judge``: its runs, and usual practice's return in each.
+    """
 
     def __init__(self, log: Dataset, config: Config, progress: Progress) -> None:
         world = World.fit(log, config, JUDGE, progress)
@@ -35,16 +39,17 @@ class Referee:
     def judge(self, planned: Model, *others: Model) -> Contest:
         """The first also gives usual practice, and its test of effect is that of world models."""
         contestants = planned, *others
-        trials = self.trials(max(model.search.look_back for model in contestants))
+        self.trials = trials = self._drawn(max(model.search.look_back for model in contestants))
         usual, returns = trials.run(usual_practice_of(planned)).returns, []
         with progress_bar("trying controllers", len(contestants), self._progress) as bar:
             for model in contestants:
-                returns.append(self.run(trials, model.on_trial()).returns)
+                returns.append(self.run(model.on_trial()).returns)
                 bar.update()
-        logged, entry = self.logged(trials), partial(Entry.of, clusters=self.clusters(trials))
+        logged, entry = self.logged, partial(Entry.of, clusters=self.clusters)
+        self.baseline = logged if planned.lottery else usual  # a lottery's mode is only its luck
         if all(entry(LOG, logged - found).sure for found in (usual, *returns)):
             return Contest(unjudged=UNREPRODUCED)
-        usual = logged if planned.lottery else usual  # a lottery's mode is only its luck
+        usual = self.baseline
         entries = [
             entry(
                 model.belief,
@@ -64,22 +69,22 @@ class Referee:
         winner = kept.name if kept else None
         return Contest((*entries, entry(LOG, logged - usual)), len(usual), trials.horizon, winner)
 
-    def run(self, trials: Trials, model: Model) -> Runs:
+    def run(self, model: Model) -> Runs:
         own = splits.own_rows(self._log, self.replay.world.rows)
-        return trials.run(decisions_of(model, own.__getitem__))
+        return self.trials.run(decisions_of(model, own.__getitem__))
 
-    def logged(self, trials: Trials) -> Floats:
+    @property
+    def logged(self) -> Floats:
         world = self.replay.world
         assert world.data.rewards is not None
-        return trials.logged(world.unit * world.data.rewards)
+        return self.trials.logged(world.unit * world.data.rewards)
 
-    def clusters(self, trials: Trials) -> Ints:
-        data = self.replay.log
-        return (
-            np.arange(len(trials.firsts)) if data.clusters is None else data.clusters[trials.firsts]
-        )
+    @property
+    def clusters(self) -> Ints:
+        known, firsts = self.replay.log.clusters, self.trials.firsts
+        return np.arange(len(firsts)) if known is None else known[firsts]
 
-    def trials(self, look_back: int) -> Trials:
+    def _drawn(self, look_back: int) -> Trials:
         data = self.replay.log
         horizon = min(_HORIZON, len(data) // _LEAST_RUNS)
         firsts = np.flatnonzero((data.steps % horizon == 0) & data.acted)

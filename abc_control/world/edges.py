@@ -9,16 +9,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from torch import Tensor
 
+from abc_control.common.constants import AT_EDGE, EDGE_COST, EDGE_TAIL, NEAR_EDGE, SURE
 from abc_control.corpus.dataset import Dataset
 from abc_control.solvers.arrays import Bools, Floats
 from abc_control.world.layout import Layout
 from abc_control.world.memory import tensor
 from abc_control.world.transitions import Transitions
-
-_TAIL = 0.005  # the share of the log beyond each edge
-_NEAR, _LAST = 0.05, 0.01  # the shares that show what rewards are like towards it, and at it
-_COST = 9.0  # standard deviations of the rewards, at one of the reading beyond an edge
-_SURE = 3.0  # standard errors
 
 
 class Edges(NamedTuple):
@@ -42,10 +38,10 @@ class Edges(NamedTuple):
             for side, sign in enumerate((-1, 1) * bool(movable[feature])):
                 readings = sign * following[known, feature]
                 if not _rewards_rise(readings, rewards[known]):
-                    edges[side, column] = np.quantile(readings, 1 - _TAIL)
+                    edges[side, column] = np.quantile(readings, 1 - EDGE_TAIL)
         # A missing number's input is 0, which must lie within.
         low, high = edges.clip(0) * [[-1], [1]]
-        return cls(tensor(low), tensor(high), _COST * float(after.rewards.std()))
+        return cls(tensor(low), tensor(high), EDGE_COST * float(after.rewards.std()))
 
     def charges(self, histories: Tensor) -> Tensor:
         """(n,) for the present of each history."""
@@ -59,6 +55,8 @@ def _rewards_rise(readings: Floats, rewards: Floats) -> bool:
 
     A log of too little insulin has its best rewards at low glucose, just before the harm begins.
     """
-    near, last = (rewards[readings >= np.quantile(readings, 1 - share)] for share in (_NEAR, _LAST))
-    high = near.mean() - rewards.mean() > _SURE * near.std() / np.sqrt(len(near))
+    near, last = (
+        rewards[readings >= np.quantile(readings, 1 - share)] for share in (NEAR_EDGE, AT_EDGE)
+    )
+    high = near.mean() - rewards.mean() > SURE * near.std() / np.sqrt(len(near))
     return bool(high and near.mean() - last.mean() <= last.std() / np.sqrt(len(last)))

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from abc_control.common.constants import MATERIAL, REMEMBERED, STEADY, SURE
 from abc_control.corpus.dataset import Dataset
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.perceptrons import N_MEMBERS
@@ -12,10 +13,6 @@ from abc_control.world.networks import Networks, paying
 from abc_control.world.transitions import Transitions
 
 _ROWS = 2000  # of each fold
-_SURE = 3.0  # standard errors
-_STEADY = 0.8  # a clock or a setpoint changes by the same amount in over this share of the steps
-_MATERIAL = 0.25  # of the variance of such a feature's changes
-_REMEMBERED = 0.03  # the share by which an error must grow without the past
 
 
 class Influence:
@@ -46,8 +43,8 @@ class Influence:
         """
         changes, found = self._changes, np.zeros(len(self._networks.layout.changing), bool)
         usual, needed = np.median(changes, axis=0), np.zeros(self._least.shape[1])
-        steady = np.mean(np.abs(changes - usual) <= 0.1 * np.abs(usual), axis=0) > _STEADY
-        needed[: len(usual)] = steady * _MATERIAL * changes.var(axis=0)
+        steady = np.mean(np.abs(changes - usual) <= 0.1 * np.abs(usual), axis=0) > STEADY
+        needed[: len(usual)] = steady * MATERIAL * changes.var(axis=0)
         clocks = steady & (usual != 0)
         while True:
             worse = self._worse(
@@ -69,7 +66,7 @@ class Influence:
 
     def remembers(self) -> bool:
         """Whether any feature, or the reward, is predicted worse after another row's past."""
-        needed = _REMEMBERED * self._least.mean(axis=0) + _REMEMBERED**2 * self._variances
+        needed = REMEMBERED * self._least.mean(axis=0) + REMEMBERED**2 * self._variances
         return bool(self._worse(self._memory.past, self._actions, needed).any())
 
     @property
@@ -84,7 +81,7 @@ class Influence:
         losses = self._losses(torch.where(torch.from_numpy(swapped), others, own), actions)
         growths = losses - self._least
         errors = growths.std(axis=0) / np.sqrt(len(growths))
-        return growths.mean(axis=0) > np.maximum(_SURE * errors, needed)
+        return growths.mean(axis=0) > np.maximum(SURE * errors, needed)
 
     @torch.no_grad()
     def _losses(self, histories: Tensor, actions: Tensor) -> Floats:

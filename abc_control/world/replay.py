@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from abc_control.common.constants import HARM_MISS, NOISY_STEP
 from abc_control.corpus.dataset import Dataset
 from abc_control.method.harms import amounts_of
 from abc_control.solvers.arrays import Bools, Floats, Ints
@@ -25,8 +26,6 @@ from abc_control.world.networks import paying
 from abc_control.world.transitions import Transitions
 
 _CHUNK = 512  # rows of each fold
-_HARM_MISS = 1.5  # a factor
-_NOISY = 1 / 3  # the share of a typical change that is left unexplained
 
 
 class State(NamedTuple):
@@ -202,7 +201,7 @@ class Replay:
     def reproduces_harms(self) -> bool:
         """Whether it expects about as much of each harm on the log's own steps as they had."""
         shares = self.logged_harms().mean(axis=1).sum(axis=0) / amounts_of(self.log).sum(axis=0)
-        return bool(np.all((shares > 1 / _HARM_MISS) & (shares < _HARM_MISS)))
+        return bool(np.all((shares > 1 / HARM_MISS) & (shares < HARM_MISS)))
 
     def _mean(
         self, predict: Callable[[Tensor], Tensor], states: list[State], actions: list[Tensor]
@@ -232,7 +231,9 @@ class Replay:
         )
         rewards = self.after.rewards[rows, None]
         paid = _unexplained(rewards - self._paid[rows, None], rewards)
-        return bool(len(readings) and np.median(readings) < _NOISY and (paid < _NOISY).all())
+        return bool(
+            len(readings) and np.median(readings) < NOISY_STEP and (paid < NOISY_STEP).all()
+        )
 
     def logged_charges(self) -> Floats:
         """(n_rows,) what the log's own steps are charged at the edges."""

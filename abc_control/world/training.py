@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from abc_control.common.constants import NETWORK_GAIN
 from abc_control.common.progress import Progress, progress_bar
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
@@ -28,7 +29,6 @@ _N_CHECKS = 20
 _FOR_NUMBERS, _FOR_LABELS = (0.2, 0.8), (0.1, 4.0)
 _RIDGES = 1.0, 30.0, 1e3, 3e4, 1e9  # each number takes the best on held-out rows
 _HUBER = 2.0  # standard deviations of the errors, beyond which they count less
-_LEAST_GAIN = 0.01  # the share of the regression's error that the network must remove
 _CHUNK = 4096
 
 
@@ -91,7 +91,7 @@ class _Run:
         for part in np.array_split(own[1], len(folds) // _CHUNK + 1):
             outputs = network(tensor(design[part]).expand(N_MEMBERS, -1, -1)).numpy()
             errors[part] = (left[:, part] - outputs)[folds[part], np.arange(len(part))]
-        helps = np.sum(known * errors**2, axis=0) < (1 - _LEAST_GAIN) * known.sum(axis=0)
+        helps = np.sum(known * errors**2, axis=0) < (1 - NETWORK_GAIN) * known.sum(axis=0)
         return Changes(tensor(slopes), tensor(offsets), network, tensor(scale * helps))
 
     def codes(self) -> Ensemble | None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from abc_control.beliefs.cohorts.model import CohortModel
-from abc_control.encoder.practice import PLAUSIBLE
+from abc_control.common.constants import PLAUSIBLE
 from abc_control.method.model import Model
 from abc_control.method.rollouts import Actor, Histories
 from abc_control.solvers.arrays import Floats

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from abc_control.common.constants import GRACE
 from abc_control.config import Config
 from abc_control.controller import Controller
 from abc_control.corpus.columns import with_harms
@@ -14,7 +15,6 @@ from abc_control.experiments.noisy import harmful, problems
 from abc_control.experiments.outside.insulin import Insulin
 from abc_control.experiments.study import Study, spread
 from abc_control.method.acting import actor_of
-from abc_control.method.harms import GRACE
 from abc_control.selection.fitting import fit_model
 
 _N_LOGS = 3  # of each task, for each seed

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from abc_control.beliefs.cohorts.encoder import CohortEncoder
+from abc_control.common.constants import LEAST_LOTTERY, LOTTERY_CHANCE, NEGLIGIBLE, SURE
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.values import lambda_returns
 from abc_control.method import splits
@@ -15,10 +16,6 @@ from abc_control.solvers.statistics import standard_error
 
 _MOST_CELLS = 2 * 10**7  # rows × terms
 _MOST_KNOWN = 48
-_LEAST_LOTTERY = 100  # rows; fewer could not show that practice follows anything
-_NEGLIGIBLE = 0.005  # a share of the action's entropy, or of its variance
-_SURE = 3.0  # standard errors
-_UNLIKELY = 0.001
 _DIGITS = 3  # or a stored mean could give back an episode that is later dropped
 
 
@@ -112,7 +109,7 @@ class Averages:
                     rtol=0.01,
                 )
             )
-        if len(flags) < _LEAST_LOTTERY:
+        if len(flags) < LEAST_LOTTERY:
             return False
         gains = (
             weights
@@ -123,7 +120,7 @@ class Averages:
             -self.shares[used] @ np.log(self.shares[used]),
             standard_error(gains, self._clusters),
         )
-        if gains.mean() > max(_SURE * error, _NEGLIGIBLE * entropy):
+        if gains.mean() > max(SURE * error, NEGLIGIBLE * entropy):
             return False
         root = np.sqrt(weights / weights.mean())[:, None]
         centred = root * (self._inputs - np.average(self._inputs, 0, weights))
@@ -133,8 +130,8 @@ class Averages:
             float(np.sum((centred @ fitted) ** 2)) * weights.mean() ** 2 / np.mean(weights**2)
         )
         freedom = rank * (used.sum() - 1)
-        slight = statistic - freedom < _NEGLIGIBLE * len(flags) * (used.sum() - 1)
-        return bool(slight or chdtrc(freedom, statistic) > _UNLIKELY)
+        slight = statistic - freedom < NEGLIGIBLE * len(flags) * (used.sum() - 1)
+        return bool(slight or chdtrc(freedom, statistic) > LOTTERY_CHANCE)
 
 
 def _rounded(figures: Floats) -> tuple[float, ...]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from abc_control.beliefs.cohorts.encoder import CohortEncoder
+from abc_control.common.constants import COHORT_NEIGHBORS, LEAST_COHORT, LEAST_COHORTS, TRUST_MARGIN
 from abc_control.config import Config
 from abc_control.corpus.cases import Cases
 from abc_control.corpus.dataset import Dataset
@@ -20,9 +21,6 @@ from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.kmeans import kmeans
 from abc_control.solvers.threads import in_chunks
 
-_LEAST_SIZE, _LEAST_COHORTS = 8, 128
-_SURE = 2.0  # standard errors that are taken off the trust
-_NEIGHBORS = 4  # with more, a hull reaches for cohorts of quite another advantage
 _MOST_CHECKED = 20_000
 
 
@@ -70,7 +68,7 @@ class PlacedRows:
         self.beliefs, self.asked, self.situations = (part.copy() for part in np.hsplit(figures, 3))
         self.groups, self.n_groups = action_groups(data, data.actions)
         self.advantages = self.beliefs[:, 0] * encoder.weights["advantage_scale"]
-        self.n_neighbors = min(_NEIGHBORS, config.n_neighbors)
+        self.n_neighbors = min(COHORT_NEIGHBORS, config.n_neighbors)
 
     def cohorts(self, counts: Floats, size: int, labels: Ints | None = None) -> Search:
         """Group the rows whose count is positive, by k-means within each action.
@@ -127,7 +125,7 @@ class PlacedRows:
         terms = np.column_stack([blends, self._under_another_action(search, rows, missed)])
         slopes = regress(missed[rows], terms, np.empty((len(rows), 0)), weights, clusters)
         (slope,), (error,) = slopes.contrasts(np.array([[1.0, -1.0]]))
-        return float(np.clip(slope - _SURE * error, 0, 1))
+        return float(np.clip(slope - TRUST_MARGIN * error, 0, 1))
 
     def _under_another_action(self, search: Search, rows: Ints, outcomes: Floats) -> Floats:
         """As ``predicted``, with an action drawn from the other discrete ones; or else 0."""
@@ -141,10 +139,12 @@ class PlacedRows:
         hull = search.decompose(beliefs, others[:, 0].astype(np.int64), skip, self.n_neighbors)
         return np.nan_to_num(search.cases.blend(hull, skip, search.cases.running_sums(outcomes)))
 
-    def shrunk(self, outcomes: Floats, trust: float) -> Floats:
-        return self.advantages + trust * (outcomes - self.advantages)
+
+def shrunk(outcomes: Floats, advantages: Floats, trust: float) -> Floats:
+    """The networks' advantages, moved by that share towards the rows' own outcomes."""
+    return advantages + trust * (outcomes - advantages)
 
 
 def cohort_size(counts: Floats, most: int) -> int:
     """A small log has smaller cohorts, or they could not be alike."""
-    return int(np.clip(np.count_nonzero(counts) // _LEAST_COHORTS, _LEAST_SIZE, most))
+    return int(np.clip(np.count_nonzero(counts) // LEAST_COHORTS, LEAST_COHORT, most))

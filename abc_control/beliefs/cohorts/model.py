@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from abc_control.beliefs.cohorts.encoder import CohortEncoder
-from abc_control.beliefs.cohorts.grouping import PlacedRows, UnplacedRows, cohort_size
+from abc_control.beliefs.cohorts.grouping import PlacedRows, UnplacedRows, cohort_size, shrunk
 from abc_control.beliefs.cohorts.placing import placed
 from abc_control.common.progress import Progress
 from abc_control.config import Config
@@ -88,7 +88,7 @@ class CohortModel(Model):
         size = cohort_size(counts, cls.most_rows)
         search = rows.cohorts(counts, size)
         trust = round(rows.trust(search, rows.values), 2)
-        rows.values = rows.shrunk(rows.values, trust)
+        rows.values = shrunk(rows.values, rows.advantages, trust)
         calibration = replace(rows.calibration(search, size), trust=trust, bearing=bearing)
         epsilon = epsilon_of(rows.config, calibration.residuals)
         figures = rows.values, rows.expected, rows.folds, step_weights

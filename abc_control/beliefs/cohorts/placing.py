@@ -6,16 +6,15 @@ from typing import TypeVar
 import numpy as np
 
 from abc_control.beliefs.cohorts.encoder import CohortEncoder, out_of_fold
+from abc_control.common.constants import ACTION_SPREAD, BEARS, FEATURE_SPREAD, MOST_SPREAD
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
-from abc_control.encoder.bearing import BEARS, parts_of
+from abc_control.encoder.bearing import parts_of
 from abc_control.encoder.windows import without_candidate
 from abc_control.method import splits
 from abc_control.solvers.arrays import Floats, Ints
 
 _MOST_ROWS = 20_000
-# Standard deviations in a belief, where the advantage has 1.
-_FEATURE_SPREAD, _MOST_SPREAD, _ACTION_SPREAD = 0.35, 0.7, 0.2
 
 AnyEncoder = TypeVar("AnyEncoder", bound=CohortEncoder)
 
@@ -32,11 +31,11 @@ def placed(
         0
     ].astype(int)
     use = np.zeros(inputs.shape[1])
-    use[: len(parts)] = _FEATURE_SPREAD * np.append(sizes, 0.0)[parts]
-    use /= max(float(np.linalg.norm(inputs.std(axis=0) * use)) / _MOST_SPREAD, 1.0)
+    use[: len(parts)] = FEATURE_SPREAD * np.append(sizes, 0.0)[parts]
+    use /= max(float(np.linalg.norm(inputs.std(axis=0) * use)) / MOST_SPREAD, 1.0)
     if encoder.scaler.schema.action.n_numbers:
         inputs = np.hstack([inputs, encoder.scaler.actions(actions)[:, :-1]])
-        use = np.append(use, np.full(actions.shape[1], _ACTION_SPREAD))
+        use = np.append(use, np.full(actions.shape[1], ACTION_SPREAD))
     centre = inputs.mean(axis=0)
     _, lengths, directions = np.linalg.svd((inputs - centre) * use, full_matrices=False)
     n_axes = min(config.belief_dim - 1, int(np.sum(lengths > 0.05 * lengths.max())))

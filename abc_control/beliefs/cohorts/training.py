@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from abc_control.beliefs.cohorts.encoder import CohortEncoder
+from abc_control.common.constants import LASSO, LIGHT_LASSO
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.encoder import ensemble
@@ -16,12 +17,9 @@ from abc_control.encoder.torch_tools import choose_device
 from abc_control.encoder.windows import last_step_of
 from abc_control.solvers.arrays import Floats, Ints
 
-LIGHT_LASSO = 0.3
-"""The share of the lasso for practice and outcomes, on which many features bear a little."""
 _MOST_REGRESSED = 20_000  # rows that are enough for a regression
 _SHARE_OF_UPDATES = 30  # a round of training takes this fraction of the configured updates
 _PRACTICE_ROUNDS = 6
-_LASSO = 0.6  # over √rows
 
 AnyEncoder = TypeVar("AnyEncoder", bound=CohortEncoder)
 
@@ -81,7 +79,7 @@ class Training(Generic[AnyEncoder]):
 
         Practice is learned as it was, and not as known probabilities would weigh it.
         """
-        lasso = np.full(inputs.shape[1], _LASSO / np.sqrt(len(inputs))) * penalty
+        lasso = np.full(inputs.shape[1], LASSO / np.sqrt(len(inputs))) * penalty
         sizes, device = (inputs.shape[1], n_outputs), choose_device(self.config.device)
         network = Ensemble(*sizes, self.encoder.scaler, self.generator, rare_size=rare_size)
         folds = self.folds if folds is None else folds

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from abc_control.beliefs.dynamics.precedents import Precedents
+from abc_control.common.constants import PLAIN
 from abc_control.encoder.windows import with_actions
 from abc_control.method import effects, splits
 from abc_control.method.model import Model
@@ -16,7 +17,7 @@ _N_DRAWS, _CHUNK = 4, 1024
 
 def effect_of(model: Model) -> float:
     data, seed = model.search.data, model.search.config.seed
-    if model.calibration.predictable and (found := _on_next_step(model)) >= effects.PLAIN:
+    if model.calibration.predictable and (found := _on_next_step(model)) >= PLAIN:
         return found
     usable = data.acted & _unlearned(model)
     for most in (_FIRST_ROWS, effects.MOST_TESTED):
@@ -25,7 +26,7 @@ def effect_of(model: Model) -> float:
         found = effects.weighted_statistic(model, rows, _by_cases(model, rows)) / math.sqrt(
             1 + mutual
         )
-        if found >= effects.PLAIN or len(rows) == usable.sum():
+        if found >= PLAIN or len(rows) == usable.sum():
             break
     return found
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from abc_control.beliefs.dynamics.targets import Targets
+from abc_control.common.constants import IMITATION_GAIN, WINDOW_GAIN
 from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
@@ -20,8 +21,6 @@ from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.jobs import Job
 from abc_control.solvers.neighbors import build_forest, nearest
 
-_GAIN = 0.2  # the held-out R² that a longer window must add to some output
-_IMITATION_GAIN = 0.02  # the same for the action, when predicting it is the whole task
 _LEAST_FOR_HABIT = 200  # rows; on fewer, chance alone can add that much
 _MOST_ROWS = 20_000  # enough for principal axes
 _MOST_CHECKS = 5000  # held-out rows that choose the window
@@ -61,11 +60,11 @@ def fit_encoder(data: Dataset, set_aside: Bools, config: Config, progress: Progr
     needed = np.full(short.targets.n_outputs, np.inf)
     for name, columns in short.targets.heads.items():
         if name in ("innovation", "next", "reward"):
-            needed[columns] = _GAIN
+            needed[columns] = WINDOW_GAIN
         elif name == "action" and not Objective.of(data).rewarded:
-            needed[columns] = _IMITATION_GAIN
+            needed[columns] = IMITATION_GAIN
     enough = (sure.filled(0.0) > needed) & (gains.count(axis=0) >= 20)
-    habitual = short.targets.classifies and short.habit(data) > _IMITATION_GAIN
+    habitual = short.targets.classifies and short.habit(data) > IMITATION_GAIN
     return (long if enough.any() or habitual else short).encoder
 
 

@@ -13,6 +13,7 @@ from abc_control.beliefs.dynamics.encoding import fit_encoder
 from abc_control.beliefs.dynamics.pooling import EncodedRows, calibrate, rescaled
 from abc_control.beliefs.dynamics.precedents import Precedents
 from abc_control.beliefs.dynamics.valuing import guided_values, with_values
+from abc_control.common.constants import COST_PER_NOISE, MOST_PENALTY
 from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.cases import Appraisal
@@ -27,9 +28,6 @@ from abc_control.solvers.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:
     from distributed import Client
-
-_COST_PER_NOISE = 50.0
-_MOST_PENALTY = 5.0
 
 
 class DynamicsModel(Model):
@@ -97,7 +95,7 @@ class DynamicsModel(Model):
         given, scale = self.search.config.residual_penalty, self.calibration.return_scale
         if given is not None:
             return given * scale
-        return min(max(_COST_PER_NOISE * self.calibration.noise, scale), _MOST_PENALTY * scale)
+        return min(max(COST_PER_NOISE * self.calibration.noise, scale), MOST_PENALTY * scale)
 
     @property
     def backs_up(self) -> bool:

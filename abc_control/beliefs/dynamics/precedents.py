@@ -6,17 +6,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from abc_control.beliefs.dynamics import _precedent_kernel
+from abc_control.common.constants import MODE_WIDTH, N_PRECEDENTS, PLAUSIBLE
 from abc_control.corpus.cases import TOLERANCE
-from abc_control.encoder.practice import PLAUSIBLE
 from abc_control.encoder.windows import Readings
 from abc_control.method.model import Model
 from abc_control.method.search import uniform_candidates
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.orderings import farthest_first
 
-N_PRECEDENTS = 64
-"""How many of the nearest cases are counted."""
-_MODE_WIDTH = 0.5  # standard deviations within which continuous actions form a cluster
 _POOL = 4  # similar histories looked at, for each continuous candidate wanted
 
 
@@ -49,7 +46,7 @@ class Precedents:
         if self._labels is not None:
             return self._tally.argmax(axis=1)[:, None].astype(float)
         (_, distances, taken, sizes), scaler = self._closest, self._search.encoder.scaler
-        modes, widths = np.empty((len(taken), taken.shape[2])), _MODE_WIDTH * scaler.action_scale
+        modes, widths = np.empty((len(taken), taken.shape[2])), MODE_WIDTH * scaler.action_scale
         _precedent_kernel.find_modes(taken, sizes, widths, self._rows, distances, TOLERANCE, modes)
         return modes
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from abc_control.beliefs.dynamics.targets import Targets
 from abc_control.beliefs.dynamics.training import train
+from abc_control.common.constants import RELEVANT_LOSS, SURE
 from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
@@ -24,8 +25,6 @@ _ROUNDS = 3
 _SHARE_OF_UPDATES = 8  # each round takes an eighth of a full training
 _MOST_ROWS = 2048
 _MOST_SHUFFLES = 500_000  # rows × features; a very wide log is judged on fewer rows
-_LEAST_LOSS = 0.005  # the R² that shuffling a relevant feature must cost some output
-_STANDARD_ERRORS = 3.0
 
 
 def tracked_features(
@@ -61,4 +60,4 @@ def tracked_features(
 def _surely_positive(losses: Floats, episodes: Ints) -> Bools:
     """Per column."""
     mean, error = losses.mean(axis=0), standard_error(losses, episodes)
-    return (mean > _LEAST_LOSS) & (mean > _STANDARD_ERRORS * error)
+    return (mean > RELEVANT_LOSS) & (mean > SURE * error)

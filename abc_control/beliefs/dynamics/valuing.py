@@ -10,10 +10,10 @@ import numpy as np
 
 from abc_control.beliefs.dynamics.precedents import Precedents
 from abc_control.common.cluster import spread
+from abc_control.common.constants import PLAUSIBLE
 from abc_control.common.progress import Progress, progress_bar
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.values import Backups, Continuations, consistent_values, lambda_returns
-from abc_control.encoder.practice import PLAUSIBLE
 from abc_control.encoder.windows import Windows
 from abc_control.method.harms import amounts_of, priced
 from abc_control.method.model import Model

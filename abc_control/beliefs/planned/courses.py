@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from abc_control.beliefs.planned.planner import Planner
-from abc_control.encoder.bearing import BEARS, bearing_of
+from abc_control.common.constants import BEARS
+from abc_control.encoder.bearing import bearing_of
 from abc_control.encoder.model import Encoder
 from abc_control.method import splits
 from abc_control.method.outlook import HORIZONS

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from abc_control.beliefs.planned.planner import Planner
+from abc_control.common.constants import PLAIN
 from abc_control.method import effects, splits
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.world.replay import Replay
@@ -22,7 +23,7 @@ def effect_of(planner: Planner) -> float:
     for most in (_FIRST_ROWS, _MOST_ROWS):
         rows = splits.sample_of(data.acted, most, seed)
         found = effects.statistic(_products(planner, rows), data.clusters_of(rows))
-        if found >= effects.PLAIN or len(rows) < most:
+        if found >= PLAIN or len(rows) < most:
             break
     return found
 

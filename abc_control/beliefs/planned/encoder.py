@@ -8,16 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from abc_control.beliefs.cohorts.encoder import CohortEncoder
+from abc_control.common.constants import LEAST_SPREAD, PLANNER_REACH
 from abc_control.encoder.codes import FLAG_SIZE
 from abc_control.encoder.practice import ContinuousPractice, LearnedPractice
 from abc_control.encoder.windows import without_candidate
 from abc_control.solvers.arrays import Floats, Ints
 
 KIND = "planned"
-REACH = 3.0
-"""Standard deviations of usual practice by which the planner may leave its mean."""
-LEAST_SPREAD = 0.02
-"""Of usual practice for that purpose, as a share of the log's: a fixed rule has none."""
 _SHARES = np.linspace(0, 1, 4)[:, None]  # of the way from the usual action to the planner's
 
 
@@ -31,7 +28,9 @@ class PlannedPractice(ContinuousPractice):
     def __init__(self, encoder: PlannedEncoder, outputs: Floats, plans: Floats) -> None:
         weights = encoder.weights
         super().__init__(outputs, encoder.scaler, weights["bounds"], weights["atoms"])
-        self._plan = self.mean + REACH * np.hypot(self.spread, LEAST_SPREAD) * np.tanh(plans)
+        self._plan = self.mean + PLANNER_REACH * np.hypot(self.spread, LEAST_SPREAD) * np.tanh(
+            plans
+        )
 
     @property
     def planned(self) -> Floats:

@@ -11,6 +11,7 @@ from abc_control.beliefs.planned.courses import Courses, courses_of
 from abc_control.beliefs.planned.effect import effect_of
 from abc_control.beliefs.planned.encoder import KIND, PlannedEncoder, PlannedPractice
 from abc_control.beliefs.planned.planner import ContinuousPlanner, DiscretePlanner, Planner
+from abc_control.common.constants import LIGHT_LASSO
 from abc_control.common.progress import Progress, progress_bar
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
@@ -130,7 +131,7 @@ class _Run(training.Training[PlannedEncoder]):
         return found
 
     def _learn_expected(self, returns: Floats) -> None:
-        fitting = self.fitting(self.inputs, 1, training.LIGHT_LASSO)
+        fitting = self.fitting(self.inputs, 1, LIGHT_LASSO)
         centre, scale, ones = returns.mean(), returns.std() or 1.0, np.ones((len(returns), 1))
         wanted = (returns[None] - centre) / scale
         fitting.regress("planned return", wanted, ones, _EXPECTED_ROUNDS * self.round)
@@ -141,7 +142,7 @@ class _Run(training.Training[PlannedEncoder]):
         (usual, *others), scale = tried, gains.std() or 1.0
         owners = np.tile(np.arange(len(usual)), len(others))
         inputs, factors = self.encoder.action_inputs(self.windows, owners, np.vstack(others), usual)
-        penalised = np.full(inputs.shape[1], training.LIGHT_LASSO)
+        penalised = np.full(inputs.shape[1], LIGHT_LASSO)
         penalised[self.inputs.shape[1] :] = 0.0  # the action is always wanted
         fitting = self.fitting(inputs, factors.shape[1], penalised, folds=self.folds[owners])
         wanted = gains.T.reshape(1, -1) / scale

@@ -11,11 +11,11 @@ from abc_control.beliefs.cohorts.averages import Averages
 from abc_control.beliefs.cohorts.encoder import CohortEncoder
 from abc_control.beliefs.cohorts.grouping import UnplacedRows
 from abc_control.beliefs.cohorts.model import CohortModel
+from abc_control.common.constants import SHARED_ERROR, SURE
 from abc_control.common.errors import InputError
 from abc_control.common.progress import Progress
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
-from abc_control.method.model import SURE_EFFECT
 from abc_control.method.revision import Revision, row_counts
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.threads import in_chunks
@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 
     from abc_control.beliefs.planned.fitting import Plan
     from abc_control.world.model import World
-
-_SHARED = 0.6  # of the error of one row's value
 
 
 class PlannedModel(CohortModel):
@@ -68,14 +66,14 @@ class PlannedModel(CohortModel):
         rows = UnplacedRows(data, plan.encoder, config, folds, values, expected)
         counts = row_counts(data, weights, step_weights)
         averages = Averages(plan.encoder, data, folds, counts, config.discount)
-        effects = plan.effect >= SURE_EFFECT
+        effects = plan.effect >= SURE
         model = cls.of(rows, effects, held_out, weights, step_weights, averages.lottery)
         assert model.values is not None
         shrunk_by = np.sqrt(np.mean((values - model.values)[data.acted] ** 2))
         model = model._with_rollouts(plan, world)
         return model.having(
             effect=plan.effect,
-            shared_error=_SHARED * float(np.hypot(model.calibration.noise, shrunk_by)),
+            shared_error=SHARED_ERROR * float(np.hypot(model.calibration.noise, shrunk_by)),
             mean_effects=averages.summed_up(averages.regress()),
         ).tested()
 

@@ -16,13 +16,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from abc_control.beliefs.planned.encoder import LEAST_SPREAD, REACH
+from abc_control.common.constants import LEAST_SPREAD, PLANNER_REACH, PLAUSIBLE
 from abc_control.common.progress import Progress, progress_bar
 from abc_control.config import Config
 from abc_control.corpus.feasible import Constraints, Likelihoods
 from abc_control.encoder.descent import Adam
 from abc_control.encoder.ensemble import Ensemble, mixture_of
-from abc_control.encoder.practice import PLAUSIBLE
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.perceptrons import N_MEMBERS
 from abc_control.world.influence import Influence
@@ -217,7 +216,7 @@ class ContinuousPlanner(Planner):
 
     def act(self, state: State) -> Tensor:
         (mean, spread), plans = self._moments(state), self.actor(self._inputs(state)[None])[0]
-        reach = REACH * (spread**2 + LEAST_SPREAD**2).sqrt()
+        reach = PLANNER_REACH * (spread**2 + LEAST_SPREAD**2).sqrt()
         wanted = torch.addcmul(mean, reach, plans.tanh())
         if self.rules is not None and np.isfinite(self.rules.max_departure).any():
             most = tensor(self.rules.max_departure / self.memory.scaler.action_scale)

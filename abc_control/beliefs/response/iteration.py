@@ -7,6 +7,7 @@ import numpy as np
 from abc_control.beliefs.cohorts import training
 from abc_control.beliefs.response.encoder import KIND, NEXT_SIZE, ResponseEncoder
 from abc_control.beliefs.response.returns import Returns
+from abc_control.common.constants import LIGHT_LASSO
 from abc_control.common.progress import Progress, progress_bar
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
@@ -43,7 +44,7 @@ class _Run(training.Training[ResponseEncoder]):
         self.learn_transition(data)
         inputs = encoder.inputs(self.windows)
         self.learn_practice(inputs)
-        self.expected = self.fitting(inputs, 1, training.LIGHT_LASSO)
+        self.expected = self.fitting(inputs, 1, LIGHT_LASSO)
         self.heads = encoder.heads(self.actions)
         inputs = self.encoder.action_inputs(self.windows, np.arange(len(inputs)), self.actions)
         penalised = np.ones(inputs.shape[1])

@@ -9,7 +9,7 @@ import numpy as np
 
 from abc_control.beliefs.cohorts.averages import Averages
 from abc_control.beliefs.cohorts.encoder import CohortEncoder
-from abc_control.beliefs.cohorts.grouping import UnplacedRows
+from abc_control.beliefs.cohorts.grouping import UnplacedRows, shrunk
 from abc_control.beliefs.cohorts.model import CohortModel
 from abc_control.beliefs.response.effect import effect_of
 from abc_control.beliefs.response.encoder import ResponseEncoder
@@ -50,13 +50,11 @@ class ResponseModel(CohortModel):
 
         folds = splits.folds_of(data, np.random.default_rng(config.seed))
         encoder = fit_response(data, folds, config, progress)
-        given = data, folds, row_counts(data, weights, step_weights), config.discount
-        mean_effects, effect = None, None
-        if not data.one_step:
-            averages = Averages(encoder, *given)
-            mean_effects = averages.summed_up(averages.regress())
-        if mean_effects is None or _means_lead(data, config, mean_effects):
-            encoder, mean_effects, effect = calibrated(encoder, *given)
+        counts = row_counts(data, weights, step_weights)
+        averages = Averages(encoder, data, folds, counts, config.discount)
+        mean_effects, effect = averages.summed_up(averages.regress()), None
+        if _means_lead(data, config, mean_effects):
+            encoder, mean_effects, effect = calibrated(encoder, data, averages)
         rows = UnplacedRows(
             data, encoder, config, folds, *_values(encoder, data, folds, config, 1.0)
         )
@@ -84,8 +82,9 @@ class ResponseModel(CohortModel):
             return super().revised(revision, progress)
         assert isinstance(revision.encoder, ResponseEncoder)
         assert revision.folds is not None
-        given = revision.data, revision.folds, revision.counts, config.discount
-        encoder, mean_effects, effect = calibrated(revision.encoder, *given, again=True)
+        encoder, data = revision.encoder, revision.data
+        averages = Averages(encoder, data, revision.folds, revision.counts, config.discount)
+        encoder, mean_effects, effect = calibrated(encoder, data, averages, again=True)
         renewed = self.having(mean_effects=mean_effects, effect=effect)
         return CohortModel.revised(renewed, replace(revision, encoder=encoder), progress)
 
@@ -129,8 +128,7 @@ def _values(
     returns = Returns(encoder, data, config.discount, config.limits)
     expected = returns.expected(folds)
     surprises = returns.improved(config.trace_decay) - expected
-    advantages = encoder.logged_advantages(data, folds)
-    return advantages + trust * (surprises - advantages), expected
+    return shrunk(surprises, encoder.logged_advantages(data, folds), trust), expected
 
 
 def _shared_error(

@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from abc_control.beliefs.response.encoder import ResponseEncoder
+from abc_control.common.constants import PLAUSIBLE, REGRET_SHARE
 from abc_control.corpus.action_limits import Limits
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.feasible import Constraints, Feasible
 from abc_control.corpus.values import Continuations
-from abc_control.encoder.practice import PLAUSIBLE, LearnedPractice
+from abc_control.encoder.practice import LearnedPractice
 from abc_control.solvers.arrays import Bools, Floats, Ints
 from abc_control.solvers.threads import in_chunks
 
 _CANDIDATES = 5  # continuous actions that a backup weighs
-_CORRECTION = 0.5  # all of it would also pass on every error of the advantage network
 
 
 class Returns:
@@ -71,7 +71,7 @@ class Returns:
         rows = self._open[~data.last[self._open]]
         rows = rows[data.acted[rows + 1]]
         regrets[rows] = best[rows] - self.chunked(self._taken, rows + 1)
-        regrets *= _CORRECTION * self._discount * after.traces[:, None]
+        regrets *= REGRET_SHARE * self._discount * after.traces[:, None]
         corrected = (replace(after, rewards=after.rewards + regret) for regret in regrets.T)
         pairs = zip(corrected, best.T, strict=True)
         return np.column_stack([one.returns(future, self._discount) for one, future in pairs])

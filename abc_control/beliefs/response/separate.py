@@ -14,16 +14,12 @@ import numpy as np
 from abc_control.beliefs.cohorts.averages import Averages
 from abc_control.beliefs.cohorts.encoder import out_of_fold
 from abc_control.beliefs.response.encoder import OWN_HEAD_SIZE, ResponseEncoder
+from abc_control.common.constants import MANY_ACTIONS, NULL_MEAN, NULL_SPREAD, SHARE_FOR_MEANS
 from abc_control.corpus.dataset import Dataset
 from abc_control.method.mean_effects import MeanEffects, Slopes, as_statistic
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.threads import in_chunks
 
-# Each member trains on the rows that judge the others, and stops by its own. So where there are
-# no differences, their t statistic is centred above 0 and has a wider spread than 1.
-_NULL_MEAN, _NULL_SPREAD = 0.5, 1.4
-_FOR_MEANS = 0.7  # of the test's chance of a false claim; the rest is for differences
-_MANY_ACTIONS = 5  # from which the best looks better than it is, so their effects are shrunk
 _N_CANDIDATES = 5
 
 
@@ -36,15 +32,9 @@ class Calibrated(NamedTuple):
 
 
 def calibrated(
-    encoder: ResponseEncoder,
-    data: Dataset,
-    folds: Ints,
-    counts: Floats,
-    discount: float,
-    again: bool = False,
+    encoder: ResponseEncoder, data: Dataset, averages: Averages, again: bool = False
 ) -> Calibrated:
     """With ``again``, the differences were already shrunk, and only the means are renewed."""
-    averages = Averages(encoder, data, folds, counts, discount)
     if not data.schema.action.discrete:
         slopes = averages.regress()
         beyond = _statistic(averages.regress(_beyond_usual(encoder, averages, data)))
@@ -55,7 +45,7 @@ def calibrated(
     kept = float(np.clip(slopes.values[-1], 0, 1)) * (1 - 1 / max(statistic, 1.0) ** 2)
     kept = 1.0 if again else round(kept, 2)
     gains, errors = averages.gains(slopes)
-    if len(gains) >= _MANY_ACTIONS:
+    if len(gains) >= MANY_ACTIONS:
         spread = averages.shares @ gains**2 + 1e-300
         gains = gains * spread / (spread + errors**2)
     weights = {
@@ -98,9 +88,8 @@ def _beyond_usual(encoder: ResponseEncoder, averages: Averages, data: Dataset) -
         owners, others = practice.candidates(_N_CANDIDATES)
         gains = out_of_fold(encoder.advantages(windows, owners, others, practice), own[owners])
         odds = practice.likelihoods(owners, others)
-        return out_of_fold(taken, own) - np.bincount(owners, odds * gains) / np.bincount(
-            owners, odds
-        )
+        usual = np.bincount(owners, odds * gains) / np.bincount(owners, odds)
+        return out_of_fold(taken, own) - usual
 
     return in_chunks(read, np.arange(len(averages.rows)), _N_CANDIDATES)
 
@@ -108,9 +97,12 @@ def _beyond_usual(encoder: ResponseEncoder, averages: Averages, data: Dataset) -
 def _statistic(slopes: Slopes) -> float:
     """Of the last slope, on the scale of a t statistic."""
     (slope,), (error,) = slopes.contrasts(np.eye(len(slopes.values))[-1:])
-    return (float(slope / max(error, 1e-9 * abs(slope), 1e-300)) - _NULL_MEAN) / _NULL_SPREAD
+    return (float(slope / max(error, 1e-9 * abs(slope), 1e-300)) - NULL_MEAN) / NULL_SPREAD
 
 
 def _combined(averages: Averages, slopes: Slopes, differences: float) -> float:
-    chances = averages.chance(slopes) / _FOR_MEANS, slopes.chance(differences) / (1 - _FOR_MEANS)
+    chances = (
+        averages.chance(slopes) / SHARE_FOR_MEANS,
+        slopes.chance(differences) / (1 - SHARE_FOR_MEANS),
+    )
     return as_statistic(min(chances))

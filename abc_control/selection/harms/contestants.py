@@ -90,7 +90,7 @@ def _by_dynamics(
     if referee is None or unjudged:
         encoders = [encoder] * len(data.schema.harms)
         return Contestants(fit, OnLog(data, first, encoders), Contest(unjudged=unjudged))
-    return Contestants(fit, InWorld(referee, first), Contest())
+    return Contestants(fit, InWorld(referee), Contest())
 
 
 def _planned(
@@ -107,7 +107,7 @@ def _planned(
 
     first = fit((0.0,) * len(data.schema.harms))
     contest = replace(referee.judge(first), entries=(), winner=None)
-    return Contestants(fit, InWorld(referee, first), contest)
+    return Contestants(fit, InWorld(referee), contest)
 
 
 def _by_response(data: Dataset, held_out: Bools, config: Config, progress: Progress) -> Contestants:

@@ -53,28 +53,18 @@ class Judge(Protocol):
         """The model must be ``on_trial``, or else stay with usual practice."""
 
 
-class InWorld:
-    """By the referee's rollouts, so that delayed harms count."""
+class InWorld(NamedTuple):
+    """By the rollouts of a referee that has judged a first model, so that delayed harms count."""
 
-    def __init__(self, referee: Referee, first: Model) -> None:
-        from abc_control.world.trials import usual_practice_of
-
-        self._referee, self._trials = referee, referee.trials(first.search.look_back)
-        self._logged = referee.logged(self._trials)
-        self._usual = self._trials.run(usual_practice_of(first)).returns
-        self._baseline = self._logged if first.lottery else self._usual
+    referee: Referee
 
     def trial(self, model: Model) -> Trial:
-        runs, clusters = (
-            self._referee.run(self._trials, model),
-            self._referee.clusters(self._trials),
-        )
-        changes = self._trials.harm_changes(runs)
-        gain, over_usual = (
-            Entry.of(model.belief, runs.returns - other, clusters)
-            for other in (self._logged, self._baseline)
-        )
-        errors = np.hypot(standard_error(changes, clusters), self._trials.harm_doubts(runs))
+        referee = self.referee
+        runs, trials, clusters = referee.run(model), referee.trials, referee.clusters
+        gain = Entry.of(model.belief, runs.returns - referee.logged, clusters)
+        over_usual = Entry.of(model.belief, runs.returns - referee.baseline, clusters)
+        changes = trials.harm_changes(runs)
+        errors = np.hypot(standard_error(changes, clusters), trials.harm_doubts(runs))
         return Trial(changes.mean(axis=0), errors, lambda: Merit(gain, over_usual.sure))
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from abc_control.common.constants import RATE_BOUND
 from abc_control.common.progress import Progress, progress_bar
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
@@ -31,7 +32,6 @@ from abc_control.selection.harms.contestants import contestants_of
 from abc_control.selection.harms.judges import Trial
 from abc_control.solvers.arrays import Bools, Floats
 
-_SURE = 1.645  # standard errors, for a one-sided 95% bound on a rate
 _MOST_FITS, _MOST_TRIALS = 3, 7  # the latter, on each fit
 _STRIDE, _SETTLED = 3.0, 1.12  # factors on a price
 
@@ -146,7 +146,7 @@ class Pricing:
         errors = np.hypot(trial.errors, self._rate_errors * (limits != self._rates))
         rates = (self._rates + trial.changes).clip(0)
         found = map(_as_stored, harms, rates, errors)
-        over = (rates > limits) | (rates + _SURE * errors > GRACE * limits)
+        over = (rates > limits) | (rates + RATE_BOUND * errors > GRACE * limits)
         return _Tried(model.having(harms=tuple(found)), trial, over)
 
 
