@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from abc_control.common.constants import GRACE
 from abc_control.common.text import show_list
 from abc_control.estimation.harm_rates import excesses, logged_rate, rate_change
 from abc_control.evaluation.judged import Judged
@@ -11,7 +12,7 @@ from abc_control.evaluation.modelled import Modelled
 from abc_control.evaluation.results import HarmRate, Standing, Verdict
 from abc_control.evaluation.verdict import reliable
 from abc_control.method.estimate import Estimate, clipped, moved
-from abc_control.method.harms import GRACE, HarmLimit
+from abc_control.method.harms import HarmLimit
 
 
 def harm_rates(judged: Judged, modelled: Modelled | str) -> dict[str, HarmRate]:

@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from abc_control.common.constants import FIXED, SURE
 from abc_control.common.text import percent, show, show_action
 from abc_control.explain.figures import with_interval
 from abc_control.method.estimate import POWER, SMALL_EFFECT
-from abc_control.method.model import SURE_EFFECT, Model
-from abc_control.method.variation import FIXED, own_variation
+from abc_control.method.model import Model
+from abc_control.method.variation import own_variation
 
 _MOST_LISTED = 8
-_NEEDED = round(((SURE_EFFECT + POWER) / SMALL_EFFECT) ** 2, -1)  # steps that vary by themselves
+_NEEDED = round(((SURE + POWER) / SMALL_EFFECT) ** 2, -1)  # steps that vary by themselves
 
 
 def why_it_stays(model: Model) -> str:

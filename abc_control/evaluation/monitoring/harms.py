@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from abc_control.common.constants import GRACE
 from abc_control.corpus.columns import with_known_harms
 from abc_control.corpus.dataset import Dataset
-from abc_control.method.harms import GRACE, amounts_of, exposures_of, rate_errors
+from abc_control.method.harms import amounts_of, exposures_of, rate_errors
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Floats, Ints
 

@@ -1,12 +1,13 @@
 """What was watched, in words, tables and figures."""
 
+from abc_control.common.constants import GRACE
 from abc_control.common.messages import counted
 from abc_control.common.sections import Lines, Section, Table
 from abc_control.common.text import percent, show, show_list
 from abc_control.evaluation.monitoring import watching
 from abc_control.evaluation.monitoring.harms import WatchedHarm
 from abc_control.evaluation.monitoring.watching import Alarm, Period, Watched
-from abc_control.method.harms import GRACE, show_rate
+from abc_control.method.harms import show_rate
 
 _MEANINGS = {
     watching.OUTSIDE: "A reading is far from any in the model's log: a new regime or unit.",

@@ -13,13 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abc_control.common.constants import RATE_BOUND
+from abc_control.common.constants import GRACE, RATE_BOUND
 from abc_control.common.progress import Progress, progress_bar
 from abc_control.config import Config
 from abc_control.corpus.dataset import Dataset
 from abc_control.method.contest import Entry, rounded
 from abc_control.method.harms import (
-    GRACE,
     HarmLimit,
     amounts_of,
     are_events,
