@@ -23,7 +23,7 @@ SOON = 0.7
 LEAST_CLUSTERS = 5
 """With fewer episodes or clusters, their spread says too little, and rows stand in for them."""
 RATE_BOUND = 1.645
-"""Standard errors, for a one-sided 95% bound on a harm's rate."""
+"""Standard errors, for a one-sided 95% bound on a harm's rate, or on a forecast's coverage."""
 GRACE = 1.1
 """A rate is held to its limit give or take a tenth, since no log can pin it down exactly."""
 

@@ -8,8 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
+from abc_control.common.constants import RATE_BOUND
 from abc_control.forecast.situations import Outcomes, Predictor
 from abc_control.solvers.arrays import Bools, Floats, Ints
+from abc_control.solvers.statistics import standard_error
 
 _FLOORS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)  # in mean absolute errors
 _LEAST = 50  # outcomes of one kind of action; with fewer, both kinds are calibrated together
@@ -107,13 +109,17 @@ def _narrowest(
 ) -> tuple[float, float]:
     """The factor and the floor that cover with the least mean width.
 
-    Steps of one group rise and fall together, so the finite-sample margin counts groups.
+    Steps of one group rise and fall together, so the finite-sample margin counts groups. That
+    covers on average over all calibrations. But a user has only this one, so where groups differ
+    much in how well they are covered, the margin is a bound on that share instead.
     """
     n_groups, floors = len(np.unique(groups)), np.array(_FLOORS) * max(errors.mean(), 1e-100)
     if n_groups < groups_needed(coverage):
         return np.inf, floors[0]
-    level = min(coverage * (1 + 1 / n_groups), 1.0)
     scores = errors[:, None] / (deviations[:, None] + floors)
-    factors = np.quantile(scores, level, axis=0, method="higher") * (1 + 1e-9)
+    covered = scores <= np.quantile(scores, coverage, axis=0, method="higher")
+    margins = np.maximum(coverage / n_groups, RATE_BOUND * standard_error(1.0 * covered, groups))
+    pairs = zip(scores.T, np.minimum(coverage + margins, 1.0), strict=True)
+    factors = np.array([np.quantile(*pair, method="higher") for pair in pairs]) * (1 + 1e-9)
     best = np.argmin(factors * (deviations.mean() + floors))
     return factors[best], floors[best]
