@@ -1,7 +1,9 @@
 """Follow tensors through a graph of affine steps and ReLUs, and collect its layers."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Any, TypeAlias
 
@@ -12,7 +14,6 @@ from abc_control.solvers.arrays import Floats
 
 MAX_WIDTH = 4096
 """The most inputs, or units in one layer."""
-_BRANCHES = "it joins a branch that skips a ReLU layer; branches must have equally many"
 
 
 class GraphError(ValueError):
@@ -57,23 +58,16 @@ def _checked_size(shape: Sequence[int]) -> int:
     return n
 
 
-def apply(step: Callable[[NDArray[Any]], NDArray[Any]], tensor: Tensor) -> Tensor:
-    """Apply a linear function, such as a reshape or a product with a constant."""
-    if not isinstance(tensor, Affine):
-        return step(tensor)
-    offset = step(tensor.offset)
-    _checked_size(offset.shape)
-    return Affine(tensor.depth, np.stack([step(slope) for slope in tensor.slopes]), offset)
-
-
-def combine(step: Callable[..., NDArray[Any]], tensors: Sequence[Tensor]) -> Tensor:
-    """Apply a function that is linear in all its arguments together, such as a sum."""
+def linear(step: Callable[..., NDArray[Any]], *tensors: Tensor) -> Tensor:
+    """Apply a function that is linear in all its arguments together, such as a reshape or a sum."""
     varying = [tensor for tensor in tensors if isinstance(tensor, Affine)]
     offset = step(*(t.offset if isinstance(t, Affine) else t for t in tensors))
     if not varying:
         return offset
     if len({tensor.depth for tensor in varying}) > 1:
-        raise GraphError(_BRANCHES)
+        raise GraphError(
+            "it joins a branch that skips a ReLU layer; branches must have equally many"
+        )
     _checked_size(offset.shape)
     n = max(len(tensor.slopes) for tensor in varying)
     parts = [
@@ -83,22 +77,32 @@ def combine(step: Callable[..., NDArray[Any]], tensors: Sequence[Tensor]) -> Ten
     return Affine(varying[0].depth, np.stack(list(map(step, *parts))), offset)
 
 
+add = partial(linear, operator.add)
+subtract = partial(linear, operator.sub)
+
+
+def concatenate(parts: Sequence[Tensor], axis: int | None) -> Tensor:
+    return linear(lambda *values: np.concatenate(values, axis), *parts)
+
+
 def multiply(left: Tensor, right: Tensor, product: Any = np.multiply) -> Tensor:
     """Multiply by a constant, on either side."""
     if not isinstance(right, Affine):
-        factor = right.astype(np.float64) if isinstance(left, Affine) else right
-        if product is np.matmul and isinstance(left, Affine) and factor.ndim == 2:
-            return Affine(left.depth, _stacked_product(left.slopes, factor), left.offset @ factor)
-        return apply(lambda values: product(values, factor), left)
+        return linear(lambda values: product(values, right), left)
     if isinstance(left, Affine):
         raise GraphError("it multiplies two values that depend on the input, which is not linear")
-    return apply(lambda values: product(left, values), right)
+    return linear(lambda values: product(left, values), right)
 
 
-def _stacked_product(slopes: Floats, factor: Floats) -> Floats:
-    """One matrix product for all units, which is far quicker than one each."""
-    _checked_size((*slopes.shape[1:-1], factor.shape[1]))
-    return (slopes.reshape(-1, slopes.shape[-1]) @ factor).reshape(*slopes.shape[:-1], -1)
+def matmul(left: Tensor, right: Tensor) -> Tensor:
+    """Where it can, it takes one product for all units, which is far quicker than one each."""
+    if not isinstance(left, Affine) or isinstance(right, Affine) or right.ndim != 2:
+        return multiply(left, right, np.matmul)
+    matrix = right.astype(np.float64)
+    offset = left.offset @ matrix
+    _checked_size(offset.shape)
+    slopes = left.slopes.reshape(-1, len(matrix)) @ matrix
+    return Affine(left.depth, slopes.reshape(-1, *offset.shape), offset)
 
 
 def divide(left: Tensor, right: Tensor) -> Tensor:
@@ -106,7 +110,7 @@ def divide(left: Tensor, right: Tensor) -> Tensor:
         raise GraphError("it divides by a value that depends on the input, which is not linear")
     if not right.all():
         raise GraphError("it divides by zero")
-    return apply(lambda values: values / right, left)
+    return linear(lambda values: values / right, left)
 
 
 class Chain:
@@ -123,7 +127,7 @@ class Chain:
 
     def finish(self, outputs: Sequence[Tensor]) -> list[int]:
         """Add the last layer, and return each output's size."""
-        joined = combine(lambda *parts: np.concatenate([p.ravel() for p in parts]), outputs)
+        joined = concatenate(outputs, None)
         if not isinstance(joined, Affine):
             raise GraphError("it does not depend on the input")
         del self.weights[joined.depth :], self.biases[joined.depth :]  # which lead nowhere

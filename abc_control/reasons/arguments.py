@@ -72,6 +72,7 @@ def checked_costs(costs: Any, names: Names) -> Floats:
 
 def checked_ranges(ranges: Any, x: Floats, names: Names) -> Floats:
     """Return (n_inputs, 2) limits that hold x. None is no limit."""
+    ranges = {} if ranges is None else ranges
     if isinstance(ranges, Mapping):
         given = {position(key, "ranges", names): pair for key, pair in ranges.items()}
         ranges = [given.get(i, (None, None)) for i in range(len(names))]

@@ -61,13 +61,9 @@ def read_onnx(name: str) -> Graph:
         for node in nodes:
             where = node.title
             arguments: list[Any] = [tensors[key] if key else None for key in node.inputs]
-            options = node.options | (
-                {"num_outputs": len(node.outputs)} if node.kind == "Split" else {}
-            )
-            results = steps[node.kind](*arguments, **options)
-            tensors.update(
-                zip(node.outputs, results if node.kind == "Split" else [results], strict=True)
-            )
+            result = steps[node.kind](*arguments, **node.options)
+            parts = result if node.kind == "Split" else [result]
+            tensors.update(zip(node.outputs, parts, strict=True))
         where = "its output"
         sizes = chain.finish([head.evaluate(tensors) for head in heads])
         labels = [label for head in heads if head.classes for label in tensors[head.classes].flat]
@@ -84,6 +80,8 @@ def read_onnx(name: str) -> Graph:
 def _node(onnx: Any, node: Any, position: int) -> Node:
     kind = node.op_type if node.domain in _DOMAINS else f"{node.domain}.{node.op_type}"
     options = {attribute.name: _attribute(onnx, attribute) for attribute in node.attribute}
+    if kind == "Split":
+        options["num_outputs"] = len(node.output)
     title = f"the {node.op_type} node {quoted(node.name or position)}"
     return Node(kind, title, list(node.input), list(node.output), options)
 
@@ -169,20 +167,20 @@ def _gemm(
     transB: int = 0,
     broadcast: int = 1,  # opsets before 7 ask for what later ones always do
 ) -> Tensor:
-    a, b = _transpose(a) if transA else a, _transpose(b) if transB else b
-    product = affine.multiply(affine.multiply(a, b, np.matmul), np.array(alpha))
-    if c is None:
-        return product
-    return affine.combine(np.add, [product, affine.multiply(c, np.array(beta))])
+    a = affine.linear(np.transpose, a) if transA else a
+    b = affine.linear(np.transpose, b) if transB else b
+    product = affine.multiply(affine.matmul(a, b), np.array(alpha))
+    return product if c is None else affine.add(product, affine.multiply(c, np.array(beta)))
 
 
-def _transpose(data: Tensor, perm: Any = None) -> Tensor:
-    return affine.apply(lambda values: np.transpose(values, perm), data)
+def _shaping(step: Callable[..., Any]) -> Callable[..., Tensor]:
+    """Make a function that rearranges an array take any tensor."""
+    return lambda data, *given, **options: affine.linear(lambda v: step(v, *given, **options), data)
 
 
-def _reshape(data: Tensor, shape: Any, allowzero: int = 0) -> Tensor:
-    sizes = [data.shape[i] if n == 0 and not allowzero else int(n) for i, n in enumerate(shape)]
-    return affine.apply(lambda values: values.reshape(sizes), data)
+def _reshape(values: Any, shape: Any, allowzero: int = 0) -> Any:
+    sizes = [values.shape[i] if n == 0 and not allowzero else int(n) for i, n in enumerate(shape)]
+    return values.reshape(sizes)
 
 
 def _axes(axes: Any) -> Any:
@@ -196,7 +194,7 @@ def _split(data: Tensor, split: Any = None, *, num_outputs: int, axis: int = 0) 
 
 
 def _scaler(data: Tensor, offset: Any = 0.0, scale: Any = 1.0) -> Tensor:
-    return affine.multiply(affine.combine(np.subtract, [data, np.array(offset)]), np.array(scale))
+    return affine.multiply(affine.subtract(data, np.array(offset)), np.array(scale))
 
 
 def _cast(data: Tensor, to: int, **_: Any) -> Tensor:
@@ -212,18 +210,18 @@ def _constant(**options: Any) -> Tensor:
 
 _STEPS: dict[str, Callable[..., Any]] = {
     "Gemm": _gemm,
-    "MatMul": lambda a, b: affine.multiply(a, b, np.matmul),
-    "Add": lambda a, b: affine.combine(np.add, [a, b]),
-    "Sub": lambda a, b: affine.combine(np.subtract, [a, b]),
-    "Mul": lambda a, b: affine.multiply(a, b),
+    "MatMul": affine.matmul,
+    "Add": affine.add,
+    "Sub": affine.subtract,
+    "Mul": affine.multiply,
     "Div": affine.divide,
-    "Flatten": lambda data, axis=1: _reshape(data, [prod(data.shape[:axis]), -1]),
-    "Reshape": _reshape,
-    "Transpose": _transpose,
-    "Squeeze": lambda data, axes=None: affine.apply(lambda v: np.squeeze(v, _axes(axes)), data),
-    "Unsqueeze": lambda data, axes: affine.apply(lambda v: np.expand_dims(v, _axes(axes)), data),
-    "Concat": lambda *parts, axis: affine.combine(lambda *v: np.concatenate(v, axis), parts),
-    "Gather": lambda data, at, axis=0: affine.apply(lambda v: np.take(v, at, axis), data),
+    "Flatten": _shaping(lambda values, axis=1: values.reshape(prod(values.shape[:axis]), -1)),
+    "Reshape": _shaping(_reshape),
+    "Transpose": _shaping(lambda values, perm=None: np.transpose(values, perm)),
+    "Squeeze": _shaping(lambda values, axes=None: np.squeeze(values, _axes(axes))),
+    "Unsqueeze": _shaping(lambda values, axes: np.expand_dims(values, _axes(axes))),
+    "Gather": _shaping(lambda values, at, axis=0: np.take(values, at, axis)),
+    "Concat": lambda *parts, axis: affine.concatenate(parts, axis),
     "Shape": lambda data, start=0, end=None: np.array(data.shape[start:end]),
     "Identity": lambda data: data,
     "Split": _split,

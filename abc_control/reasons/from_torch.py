@@ -1,7 +1,7 @@
 """Read the layers of a live torch module."""
 
 import copy
-from functools import reduce
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,7 @@ def read_module(module: object) -> tuple[Chain, list[int]]:
             if node.op == "placeholder":
                 tensors[node] = affine.units(0, (1, n_inputs))
             elif node.op == "get_attr":
-                tensors[node] = _array(reduce(getattr, str(node.target).split("."), traced))
+                tensors[node] = _array(attrgetter(str(node.target))(traced))
             elif node.op == "output":
                 sizes = chain.finish(_parts(arguments[0]))
             elif node in layers:
@@ -81,25 +81,25 @@ def _layer(chain: Chain, layer: Any, tensor: Tensor) -> Tensor:
     if kind in (nn.Identity, nn.Dropout, nn.Flatten):  # tensors are (1, n) throughout
         return tensor
     if kind is nn.Linear:
-        tensor = affine.multiply(tensor, _array(layer.weight).T, np.matmul)
+        tensor = affine.matmul(tensor, _array(layer.weight).T)
     elif kind is nn.BatchNorm1d and layer.track_running_stats:
-        tensor = affine.combine(np.subtract, [tensor, _array(layer.running_mean)])
+        tensor = affine.subtract(tensor, _array(layer.running_mean))
         tensor = affine.divide(tensor, np.sqrt(_array(layer.running_var) + layer.eps))
         tensor = affine.multiply(tensor, _array(layer.weight if layer.affine else 1))
     else:
         raise GraphError(f"it is unsupported. {_ADVICE}")
-    return tensor if layer.bias is None else affine.combine(np.add, [tensor, _array(layer.bias)])
+    return tensor if layer.bias is None else affine.add(tensor, _array(layer.bias))
 
 
 def _function(chain: Chain, name: str) -> Any:
     steps: dict[str, Any] = {
         "relu": lambda tensor, inplace=False: chain.relu(tensor),
         "flatten": lambda tensor, start_dim=1: tensor,
-        "add": lambda a, b: affine.combine(np.add, [_array(a), _array(b)]),
-        "sub": lambda a, b: affine.combine(np.subtract, [_array(a), _array(b)]),
+        "add": lambda a, b: affine.add(_array(a), _array(b)),
+        "sub": lambda a, b: affine.subtract(_array(a), _array(b)),
         "mul": lambda a, b: affine.multiply(_array(a), _array(b)),
         "truediv": lambda a, b: affine.divide(_array(a), _array(b)),
-        "cat": lambda parts, dim=0: affine.combine(lambda *v: np.concatenate(v, dim), parts),
+        "cat": lambda parts, dim=0: affine.concatenate(parts, dim),
     }
     if name not in steps:
         raise GraphError(f"it is unsupported. {_ADVICE}")
@@ -108,10 +108,8 @@ def _function(chain: Chain, name: str) -> Any:
 
 def _compare(model: nn.Module, layers: Layers) -> None:
     """Catch what tracing cannot see, such as hooks and changes made in place."""
-    generator = np.random.default_rng(0)
-    points = (
-        generator.normal(size=(32, layers.weights[0].shape[1])) * np.logspace(-2, 3, 32)[:, None]
-    )
+    sizes = np.logspace(-2, 3, 32)[:, None]
+    points = sizes * np.random.default_rng(0).normal(size=(32, layers.weights[0].shape[1]))
     try:
         with torch.no_grad():
             outputs = _parts(model(torch.tensor(points)))

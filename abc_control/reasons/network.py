@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from abc_control.common.errors import InputError
 from abc_control.common.files import file_name
 from abc_control.common.messages import counted, quoted
-from abc_control.reasons.affine import MAX_WIDTH, Chain
+from abc_control.reasons.affine import MAX_WIDTH
 from abc_control.reasons.from_onnx import read_onnx
 from abc_control.solvers.arrays import Floats, as_floats
 from abc_control.solvers.relu import Layers
@@ -73,14 +73,13 @@ class Network:
         By default each ArgMax is a head or, without one, each of the graph's outputs.
         """
         graph = read_onnx(file_name(path, "the network"))
+        heads = graph.sizes if heads is None else heads
         labels = graph.labels if labels is None else labels
-        network = cls._of(graph.chain, graph.sizes, heads, names, labels)
+        network = cls(graph.chain.weights, graph.chain.biases, heads, names=names, labels=labels)
         if graph.skipped == "ArgMax" and list(network.heads) != graph.sizes:
             raise InputError(f"the file's ArgMax sets the heads to {graph.sizes}. Leave them out.")
         network._skipped = graph.skipped
-        network._tensors = dict(
-            zip(graph.outputs, pairwise(accumulate([0, *graph.sizes])), strict=True)
-        )
+        network._tensors = dict(zip(graph.outputs, _spans(graph.sizes), strict=True))
         return network
 
     @classmethod
@@ -95,10 +94,7 @@ class Network:
         """Copy a module as it acts in evaluation mode. By default each output is a head."""
         from abc_control.reasons.from_torch import read_module
 
-        return cls._of(*read_module(module), heads, names, labels)
-
-    @classmethod
-    def _of(cls, chain: Chain, sizes: list[int], heads: Any, names: Any, labels: Any) -> Network:
+        chain, sizes = read_module(module)
         heads = sizes if heads is None else heads
         return cls(chain.weights, chain.biases, heads, names=names, labels=labels)
 
@@ -112,9 +108,22 @@ class Network:
             )
         return self._layers(values)
 
+    def _contests(self, x: Floats) -> list[tuple[int, range]]:
+        """Each head's largest output, and all of its outputs.
+
+        A lone output beside the scores, such as a value, chooses nothing.
+        """
+        outputs = self._layers(x)
+        heads = [range(start, stop) for start, stop in _spans(self.heads) if stop - start > 1]
+        return [(head[outputs[head].argmax()], head) for head in heads]
+
     def __repr__(self) -> str:
         sizes = self.n_inputs, *map(len, self._layers.biases)
         return f"Network({'-'.join(map(str, sizes))}, heads={list(self.heads)})"
+
+
+def _spans(sizes: Sequence[int]) -> Iterable[tuple[int, int]]:
+    return pairwise(accumulate(sizes, initial=0))
 
 
 def check_network(network: object) -> None:

@@ -1,7 +1,5 @@
 """Draw reasons."""
 
-from __future__ import annotations
-
 import textwrap
 from pathlib import Path
 from typing import Any

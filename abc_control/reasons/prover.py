@@ -35,20 +35,23 @@ class Prover:
         self.network, self.timeout = network, arguments.checked_seconds(timeout, "timeout")
         self.x = arguments.per_feature(x, "the input", network.names)
         self.radius = arguments.checked_radius(radius, network.names)
-        self._ranges = None
-        if ranges is not None:
-            self._ranges = arguments.checked_ranges(ranges, self.x, network.names)
+        self._ranges = arguments.checked_ranges(ranges, self.x, network.names)
         self.everything = frozenset(range(network.n_inputs))
-        self.lower, self.upper = self.bounds(1.0)
+        self.lower, self.upper = self.box(self.everything)
 
-        outputs = network._layers(self.x)
-        self.chosen, rivals = _choices(network, outputs)
+        contests = network._contests(self.x)
+        rivals = [(best, other) for best, head in contests for other in head if other != best]
+        if not rivals:
+            raise InputError(
+                "a head with one output makes no choice. Reasons need a network that scores each "
+                "discrete action; for bounds on a continuous output, use verify."
+            )
         rows = np.zeros((len(rivals), network.n_outputs))
         for row, (chosen, rival) in enumerate(rivals):
             rows[row, chosen], rows[row, rival] = 1.0, -1.0
         self.condition = Condition(rows, np.zeros(len(rows)), np.arange(len(rows) + 1))
         self.verifier = Verifier(network._layers, self.condition, self.lower, self.upper)
-        if (leads := rows @ outputs).min() <= self.verifier.tolerance:
+        if (leads := rows @ network._layers(self.x)).min() <= self.verifier.tolerance:
             pair = [quoted(network.labels[output]) for output in rivals[leads.argmin()]]
             raise arguments.PointError(
                 f"actions {' and '.join(pair)} tie at this input, to within "
@@ -69,21 +72,16 @@ class Prover:
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def bounds(self, share: float) -> tuple[Floats, Floats]:
-        """Where the features may go, at a share of the radius."""
-        lower, upper = self.x - share * self.radius, self.x + share * self.radius
-        if self._ranges is None:
-            return lower, upper
-        return np.maximum(lower, self._ranges[:, 0]), np.minimum(upper, self._ranges[:, 1])
-
     def mask(self, features: Iterable[int]) -> Bools:
         mask = np.zeros(len(self.x), bool)
         mask[list(features)] = True
         return mask
 
     def box(self, free: Features, share: float = 1.0) -> tuple[Floats, Floats]:
-        lower, upper = (self.lower, self.upper) if share == 1 else self.bounds(share)
-        mask = self.mask(free)
+        """Where the features may go, if those that are free move by a share of the radius."""
+        mask, reach = self.mask(free), share * self.radius
+        lower = np.maximum(self.x - reach, self._ranges[:, 0])
+        upper = np.minimum(self.x + reach, self._ranges[:, 1])
         return np.where(mask, lower, self.x), np.where(mask, upper, self.x)
 
     def moved(self, point: Floats) -> Features:
@@ -129,19 +127,3 @@ class Prover:
             for end in (self.lower, self.upper)
         ]
         return np.argsort(-np.minimum(*margins), kind="stable").tolist()
-
-
-def _choices(network: Network, outputs: Floats) -> tuple[list[int], list[tuple[int, int]]]:
-    """Each head's largest output, and every pair of that output and another of its head."""
-    if max(network.heads) < 2:
-        raise InputError(
-            "a head with one output makes no choice. Reasons need a network that scores each "
-            "discrete action; for bounds on a continuous output, use verify."
-        )
-    chosen, rivals, start = [], [], 0
-    for size in network.heads:
-        if size > 1:  # a lone output beside the scores, such as a value, chooses nothing
-            chosen.append(best := start + int(outputs[start : start + size].argmax()))
-            rivals += [(best, other) for other in range(start, start + size) if other != best]
-        start += size
-    return chosen, rivals

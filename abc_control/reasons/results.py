@@ -95,11 +95,7 @@ def reason_from(
     unproved = [feature for feature, point in points.items() if point is None]
 
     def action(point: Floats) -> Any:
-        outputs, labels, start = network._layers(point), [], 0
-        for size in network.heads:
-            if size > 1:
-                labels.append(network.labels[start + outputs[start : start + size].argmax()])
-            start += size
+        labels = [network.labels[best] for best, _ in network._contests(point)]
         return labels[0] if len(labels) == 1 else tuple(labels)
 
     lower, upper = prover.box(free, share)

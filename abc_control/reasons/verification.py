@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 from abc_control.common.errors import InputError
 from abc_control.common.files import file_name
 from abc_control.common.messages import quoted
+from abc_control.common.text import plain
 from abc_control.reasons.arguments import TIMEOUT, checked_seconds
 from abc_control.reasons.network import Network, check_network
 from abc_control.reasons.vnnlib import read_property
@@ -47,7 +48,7 @@ class Verification:
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes, as JSON takes them."""
-        return {k: v.tolist() if hasattr(v, "tolist") else v for k, v in vars(self).items()}
+        return plain(self)
 
 
 def verify(

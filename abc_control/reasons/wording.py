@@ -1,7 +1,5 @@
 """Put reasons into words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from decimal import ROUND_DOWN, Context
 

@@ -6,10 +6,16 @@ from onnx import TensorProto, helper, numpy_helper
 
 
 def write_graph(path, nodes, constants, shape, outputs=("y",)):
-    """Each node is (operator, inputs, output), then any attributes. The input is "x"."""
+    """Each node is (operator, inputs, output), then any attributes. The input is "x".
+
+    Commas part the names of several outputs.
+    """
     arrays = {name: np.asarray(value) for name, value in constants.items()}
     graph = helper.make_graph(
-        [helper.make_node(op, ins, [out], **dict(*options)) for op, ins, out, *options in nodes],
+        [
+            helper.make_node(op, ins, out.split(","), **dict(*options))
+            for op, ins, out, *options in nodes
+        ],
         "policy",
         [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)],
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],

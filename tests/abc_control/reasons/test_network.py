@@ -48,6 +48,14 @@ GRAPHS = {
         ],
     ),
     "relu first": ([1, 6], [("Relu", ["x"], "r"), ("Gemm", ["r", "w", "b"], "z")]),
+    "split": (
+        [1, 6],
+        [
+            ("Split", ["x"], "left,right", LAST),
+            ("Concat", ["right", "left"], "swapped", LAST),
+            ("Gemm", ["swapped", "w", "b"], "z"),
+        ],
+    ),
     "computed shape": (
         ["n", 3, 2],
         [
@@ -252,6 +260,17 @@ def test_a_torch_module_is_copied_as_it_acts_in_evaluation_mode():
     assert network.heads == (3, 2)
     expected = torch.cat(module.eval()(x), 1).detach()
     np.testing.assert_allclose(network(x.numpy()), expected, atol=1e-5)
+
+
+def test_a_module_may_join_its_branches():
+    class Joined(TwoHeads):
+        def forward(self, x):
+            return torch.cat(super().forward(x), dim=1) + 1
+
+    module, x = Joined().eval(), torch.randn(50, 4)
+    network = Network.from_torch(module)
+    assert network.heads == (5,)
+    np.testing.assert_allclose(network(x.numpy()), module(x).detach(), atol=1e-5)
 
 
 def test_a_module_that_is_more_than_its_layers_is_refused():
