@@ -13,9 +13,10 @@ from abc_control.common.errors import InputError
 from abc_control.common.text import wrapped
 
 if TYPE_CHECKING:
+    from abc_control.corpus.dataset import Dataset
     from abc_control.corpus.log import EpisodeId
-    from abc_control.decision import Decision, Review
-    from abc_control.explain.what_if import WhatIf
+    from abc_control.decision import Decision
+    from abc_control.method.model import Model
 
 
 def register(parser: argparse.ArgumentParser) -> None:
@@ -44,39 +45,34 @@ def register(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from abc_control.corpus.dataset import read_like
-    from abc_control.corpus.log import checked_step
-    from abc_control.decision import Decision, Review
-    from abc_control.editing import edits
-    from abc_control.explain.review import review
-    from abc_control.explain.terminal import explain
-    from abc_control.explain.what_if import WhatIf
-    from abc_control.method.deciding import decide_in
     from abc_control.storage.model_file import load_model
 
     _check(arguments)
-    model, settings = load_model(arguments.model), options.decision(arguments)
-    space = model.search.data.schema.action
+    model = load_model(arguments.model)
     log = read_like(arguments.log, model.search.data.schema)
-    position = log.find_episode(arguments.episode)
-    if arguments.all_steps:
-        whole, steps = Review._of(review(model, log, position, **settings)), []
-        if arguments.without:
-            before, model = whole.decisions, edits.without(model, arguments.without, False)
-            whole = Review._of(review(model, log, position, **settings))
-            steps = list(map(WhatIf, before, whole.decisions))
-        return _show_review(whole, steps, arguments)
+    show = _show_episode if arguments.all_steps else _show_step
+    show(model, log, log.find_episode(arguments.episode), arguments)
+    if arguments.html is not None:
+        sys.stdout.flush()
+        print(f"Wrote {arguments.html}", file=sys.stderr)
 
+
+def _show_step(model: Model, log: Dataset, position: int, arguments: argparse.Namespace) -> None:
+    from abc_control.corpus.log import checked_step
+    from abc_control.decision import Decision
+    from abc_control.editing import edits
+    from abc_control.explain.terminal import explain
+    from abc_control.explain.what_if import WhatIf
+    from abc_control.method.deciding import decide_in
+
+    settings = options.decision(arguments)
     step = checked_step(arguments.step, int(log.starts[position + 1] - log.starts[position]))
     decision = Decision._of(decide_in(model, log, position, step, **settings))
-    versus = what_if = None
-    if arguments.versus is not None:
-        versus = options.names(arguments.versus) if len(space.columns) > 1 else arguments.versus
-        decision.versus(versus)  # refuse a bad one before the work
+    versus, what_if = options.action(arguments.versus, model.search.data.schema.action), None
     if dropped := arguments.without + _episodes_behind(decision, arguments.without_cases):
-        after = Decision._of(
-            decide_in(edits.without(model, dropped, False), log, position, step, **settings)
-        )
-        decision, what_if = after, WhatIf(decision, after)
+        before, model = decision, edits.without(model, dropped, False)
+        decision = Decision._of(decide_in(model, log, position, step, **settings))
+        what_if = WhatIf(before, decision)
     if arguments.record is not None:
         decision.record(arguments.record)
     if arguments.html is not None:
@@ -89,7 +85,6 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps(result | (what_if.to_dict() if what_if else {})))
     else:
         print(explain(decision, versus, what_if, arguments.full))
-    return _announce(arguments.html)
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -120,13 +115,22 @@ def _episodes_behind(decision: Decision, numbers: Sequence[str]) -> list[Episode
     return [row.episode for number in numbers for row in cases[number].rows]
 
 
-def _show_review(review: Review, what_ifs: list[WhatIf], arguments: argparse.Namespace) -> None:
+def _show_episode(model: Model, log: Dataset, position: int, arguments: argparse.Namespace) -> None:
+    from abc_control.decision import Review
+    from abc_control.editing import edits
     from abc_control.explain.caveats import describe_forbidden
     from abc_control.explain.figures import show_logged
     from abc_control.explain.overview import describe_decision
-    from abc_control.explain.what_if import describe_steps
+    from abc_control.explain.review import review as review_in
+    from abc_control.explain.what_if import WhatIf, describe_steps
     from abc_control.storage import audit
 
+    settings = options.decision(arguments)
+    review, what_ifs = Review._of(review_in(model, log, position, **settings)), []
+    if arguments.without:
+        before, model = review, edits.without(model, arguments.without, False)
+        review = Review._of(review_in(model, log, position, **settings))
+        what_ifs = list(map(WhatIf, before.decisions, review.decisions))
     if arguments.record is not None:
         audit.append(review.decisions, arguments.record)
     if arguments.html is not None:
@@ -146,10 +150,3 @@ def _show_review(review: Review, what_ifs: list[WhatIf], arguments: argparse.Nam
             space = decision._model.search.data.schema.action
             mark = f"; the log has {show_logged(space, decision._history.actions[-1])}"
             print(describe_decision(decision, review.episode, step) + mark * (step in differing))
-    _announce(arguments.html)
-
-
-def _announce(path: str | None) -> None:
-    if path is not None:
-        sys.stdout.flush()
-        print(f"Wrote {path}", file=sys.stderr)

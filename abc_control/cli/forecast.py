@@ -3,6 +3,7 @@
 import argparse
 import json
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from abc_control.cli import options
@@ -62,18 +63,15 @@ def register(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import numpy as np
-
     from abc_control.corpus.dataset import read_like
-    from abc_control.corpus.log import checked_step
     from abc_control.decision import Decision
     from abc_control.forecast import Settings, files
+    from abc_control.forecast.alerts import read_rules
     from abc_control.forecast.fitting import Plan
-    from abc_control.forecast.forecaster import forecast_in
+    from abc_control.forecast.forecaster import Moment
     from abc_control.method.deciding import decide_in
 
-    given = {key: value for key in _SETTINGS if (value := getattr(arguments, key)) is not None}
-    controller = _controller(arguments.model)
+    given, controller = options.given(arguments, _SETTINGS), _controller(arguments.model)
     _check_options(arguments, given, controller)
     simulator = _simulator(arguments, controller)
     source: Any
@@ -83,25 +81,22 @@ def run(arguments: argparse.Namespace) -> None:
         source = Plan(controller, simulator, Settings(**given))
 
     # Whatever can be refused is refused before the fit, which takes a while.
-    asked, places = _question(arguments, source), []
+    read_rules(arguments.alert, source.returns.names, None)
+    action = options.action(arguments.action, source.schema.action)
+    versus = options.action(arguments.versus, source.schema.action)
+    places = []
     if arguments.log:
         if arguments.predictor in ("naive", "clustered"):
             source.runner.world.check_resumable()
         log = read_like(arguments.log, source.schema)
-        one = arguments.episode is not None or arguments.html or arguments.step is not None
-        for position in (
-            [log.find_episode(arguments.episode)]
-            if one
-            else np.flatnonzero(~log.continued).tolist()
-        ):
-            length = int(log.starts[position + 1] - log.starts[position])
-            places.append((position, checked_step(arguments.step, length)))
+        places = _places(arguments, log)
     fitted = source.fit() if isinstance(source, Plan) else source
     if arguments.save:
         files.save_fitted(fitted, arguments.save)
 
     for number, (position, step) in enumerate(places):
-        forecast = forecast_in(fitted, log, position, step, **asked)
+        moment = Moment.in_log(fitted, log, position, step, None)
+        forecast = moment.forecast(action, versus, arguments.alert)
         episode = log.episode_ids[position]
         if arguments.html:
             decision = Decision._of(decide_in(controller._model, log, position, step))
@@ -111,6 +106,17 @@ def run(arguments: argparse.Namespace) -> None:
             print(json.dumps({"episode": episode, "step": step, **forecast.to_dict()}))
         else:
             print("\n" * bool(number) + f"Episode {show(episode)}, step {step}\n{forecast}")
+
+
+def _places(arguments: argparse.Namespace, log: Any) -> list[tuple[int, int]]:
+    """The position of each episode that is asked about, and the step in it."""
+    from abc_control.corpus.log import checked_step
+
+    positions = [i for i, continued in enumerate(log.continued) if not continued]
+    if arguments.episode is not None or arguments.html or arguments.step is not None:
+        positions = [log.find_episode(arguments.episode)]
+    lengths = (log.starts[1:] - log.starts[:-1]).tolist()
+    return [(i, checked_step(arguments.step, lengths[i])) for i in positions]
 
 
 def _controller(path: str) -> Any:
@@ -125,22 +131,16 @@ def _controller(path: str) -> Any:
 
 
 def _check_options(arguments: argparse.Namespace, given: dict[str, Any], controller: Any) -> None:
-    from pathlib import Path
-
     from abc_control.forecast import files
 
-    def flags(*names: str) -> str:
-        used = (name for name in names if getattr(arguments, name) not in (None, False, []))
-        return ", ".join(f"--{name.replace('_', '-')}" for name in used)
-
-    questions = flags("episode", "action", "versus", "alert", "json", "html")
-    if not arguments.log and (questions or arguments.step is not None or not arguments.save):
+    asked = options.given(arguments, ("episode", "step", "action", "versus", "html"))
+    if not arguments.log and (asked or arguments.alert or arguments.json or not arguments.save):
         raise InputError("give a LOG to forecast from. Only --save works without one.")
     if arguments.forecaster and given:
         fixed = ", ".join(f"--{name.replace('_', '-')}" for name in given)
         raise InputError(f"a saved forecaster keeps its settings; leave out {fixed}, or fit again.")
-    if not arguments.env and flags("traces", "video"):
-        raise InputError(f"{flags('traces', 'video')} needs --env.")
+    if not arguments.env and (folders := options.given(arguments, ("traces", "video"))):
+        raise InputError(f"--{', --'.join(folders)} needs --env.")
     if arguments.video and arguments.env != "streaming":
         raise InputError("--video is only for --env streaming.")
     if arguments.save:
@@ -168,16 +168,3 @@ def _simulator(arguments: argparse.Namespace, controller: Any) -> Any:
                 folders["features"] = [feature.name for feature in features]
         return kind(**folders)
     return make_environment(arguments.env, **folders)
-
-
-def _question(arguments: argparse.Namespace, source: Any) -> dict[str, Any]:
-    """The actions and the alerts, checked, as arguments of a forecast."""
-    from abc_control.forecast.alerts import split_rules
-
-    split_rules(arguments.alert, source.returns.names)
-    asked, space = {"alerts": arguments.alert}, source.schema.action
-    for key in ("action", "versus"):
-        if (text := getattr(arguments, key)) is not None:
-            asked[key] = tuple(options.names(text)) if len(space.columns) > 1 else text
-            space.encode(asked[key])
-    return asked

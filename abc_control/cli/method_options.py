@@ -6,7 +6,7 @@ import re
 from dataclasses import fields
 from typing import Any
 
-from abc_control.cli.options import names, rates
+from abc_control.cli.options import given, names, rates
 from abc_control.common.checks import whole
 from abc_control.common.errors import InputError
 from abc_control.common.messages import listed, quoted
@@ -14,6 +14,7 @@ from abc_control.config import CHOICES, RANGES, Config
 
 _NAMES = [field.name for field in fields(Config)]
 _THRESHOLDS = "epsilon", "quantile", "miss_rate"
+_ATTRIBUTE = re.compile(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", re.M)  # an entry of a docstring
 OPERATING: dict[str, Any] = {
     "limits": {"metavar": "TOML"},
     "fallback": {"metavar": "A"},
@@ -26,9 +27,7 @@ def register(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--paper", action="store_true", help="start from the paper's method")
     group.add_argument("--config", metavar="FILE", help="TOML, with lines such as history = 4")
     threshold = group.add_mutually_exclusive_group()
-    meanings = dict(
-        re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", inspect.getdoc(Config) or "", re.M)
-    )
+    meanings = dict(_ATTRIBUTE.findall(inspect.getdoc(Config) or ""))
     for name in _NAMES:
         default, form = getattr(Config, name), dict[str, Any](choices=CHOICES.get(name))
         if isinstance(default, bool):
@@ -36,11 +35,8 @@ def register(parser: argparse.ArgumentParser) -> None:
         elif name in OPERATING:
             form = OPERATING[name]
         elif name in RANGES:
-            form = (
-                {"type": int, "metavar": "N"}
-                if RANGES[name][0] is whole
-                else {"type": float, "metavar": "X"}
-            )
+            counts = RANGES[name][0] is whole
+            form = {"type": int, "metavar": "N"} if counts else {"type": float, "metavar": "X"}
         meaning = meanings.get(name, "").replace("``", "").replace("%", "%%")
         meaning += "" if default is None else f" (default: {default})"
         within = threshold if name in _THRESHOLDS else group
@@ -52,8 +48,7 @@ def flag_of(name: str) -> str:
 
 
 def config(arguments: argparse.Namespace) -> Config:
-    flags = {name: value for name in _NAMES if (value := getattr(arguments, name)) is not None}
-    flags |= operating(arguments)
+    flags = given(arguments, _NAMES) | operating(arguments)
     stored = {} if arguments.config is None else _read(arguments.config)
     if flags.keys() & {*_THRESHOLDS}:
         stored = {name: value for name, value in stored.items() if name not in _THRESHOLDS}
@@ -63,16 +58,16 @@ def config(arguments: argparse.Namespace) -> Config:
 
 def operating(arguments: argparse.Namespace) -> dict[str, Any]:
     """The limits on actions and on harms, and the fallback, as far as they are given."""
-    given: dict[str, Any] = {}
+    found: dict[str, Any] = {}
     if arguments.limits is not None:
         stored = _toml(arguments.limits)
-        given["limits"] = stored["limits"] if [*stored] == ["limits"] else stored
+        found["limits"] = stored["limits"] if [*stored] == ["limits"] else stored
     if arguments.fallback is not None:
         parts = names(arguments.fallback)
-        given["fallback"] = parts[0] if len(parts) == 1 else parts
+        found["fallback"] = parts[0] if len(parts) == 1 else parts
     if arguments.harm_limits is not None:
-        given["harm_limits"] = rates("--harm-limit", arguments.harm_limits, "low=0.02")
-    return given
+        found["harm_limits"] = rates("--harm-limit", arguments.harm_limits, "low=0.02")
+    return found
 
 
 def _toml(name: str) -> dict[str, Any]:

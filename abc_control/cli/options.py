@@ -4,6 +4,7 @@ import argparse
 import csv
 import io
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from abc_control.common.errors import InputError
@@ -32,6 +33,33 @@ def names(text: str) -> list[str]:
     return [
         name.strip() for name in next(csv.reader([text], skipinitialspace=True)) if name.strip()
     ]
+
+
+def numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.strip("[]() ").replace("−", "-").split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} must be numbers separated by commas, such as 0.5,-1,2e-3"
+        ) from None
+
+
+def integers(text: str) -> list[int]:
+    return [int(part) for part in text.strip("[]() ").split(",")]
+
+
+def given(arguments: argparse.Namespace, keys: Iterable[str]) -> dict[str, Any]:
+    """The options among ``keys`` that the user set."""
+    return {key: value for key in keys if (value := getattr(arguments, key)) is not None}
+
+
+def action(text: str | None, space: Any) -> Any:
+    """An action of this ``ActionSpace``, checked. Commas part its components."""
+    if text is None:
+        return None
+    found = tuple(names(text)) if len(space.columns) > 1 else text
+    space.encode(found)
+    return found
 
 
 def add_log(parser: argparse.ArgumentParser) -> None:
@@ -145,10 +173,10 @@ def written(options: dict[str, Any]) -> list[str]:
     return words
 
 
-def by_name(flag: str, given: list[str] | None, example: str) -> dict[str, str]:
+def by_name(flag: str, texts: list[str] | None, example: str) -> dict[str, str]:
     """The NAME=VALUE pairs of a repeated flag. A bare column stands for itself."""
     found: dict[str, str] = {}
-    for text in given or ():
+    for text in texts or ():
         match = _NAMED.fullmatch(text)
         if not match and re.search("[=<>]", text):
             raise InputError(f"{flag} {text!r} needs a name and a value, as in {example}.")
@@ -159,9 +187,9 @@ def by_name(flag: str, given: list[str] | None, example: str) -> dict[str, str]:
     return found
 
 
-def rates(flag: str, given: list[str] | None, example: str) -> dict[str, float]:
+def rates(flag: str, texts: list[str] | None, example: str) -> dict[str, float]:
     """Likewise, with numbers or percentages."""
-    return {name: rate(flag, text, example) for name, text in by_name(flag, given, example).items()}
+    return {name: rate(flag, text, example) for name, text in by_name(flag, texts, example).items()}
 
 
 def rate(flag: str, text: str, example: str) -> float:
@@ -178,11 +206,11 @@ def _meaning(text: str) -> tuple[str, str]:
     return name.strip(), meaning
 
 
-def _reward(given: list[str]) -> str | dict[str, float] | None:
-    if len(given) < 2 and not any(map(_WEIGHTED.fullmatch, given)):
-        return next(iter(given), None)
+def _reward(texts: list[str]) -> str | dict[str, float] | None:
+    if len(texts) < 2 and not any(map(_WEIGHTED.fullmatch, texts)):
+        return next(iter(texts), None)
     weights = {}
-    for text in given:
+    for text in texts:
         name, weight = match.groups() if (match := _WEIGHTED.fullmatch(text)) else (text, 1)
         if name.strip() in weights:
             raise InputError(f"--reward {name!r} is given twice. Give it once, with its weight.")
@@ -190,11 +218,10 @@ def _reward(given: list[str]) -> str | dict[str, float] | None:
     return weights
 
 
-def add_threshold(parser: Any) -> Any:
+def _add_threshold(parser: argparse.ArgumentParser) -> None:
     group = parser.add_mutually_exclusive_group()
     group.add_argument("--epsilon", type=float, help="the largest supported residual")
     group.add_argument("--quantile", type=float, help="the share of candidates that are supported")
-    return group
 
 
 def add_evaluation(parser: argparse.ArgumentParser) -> None:
@@ -210,7 +237,7 @@ def add_evaluation(parser: argparse.ArgumentParser) -> None:
         metavar="K",
         help="fit K times, each without the part that judges it",
     )
-    add_threshold(parser)
+    _add_threshold(parser)
     parser.add_argument("--seed", type=int, default=0, help="of resampling, and of any rollouts")
 
 
@@ -235,7 +262,7 @@ def cluster(arguments: argparse.Namespace) -> Any:
 def add_decision(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model file from abc-control fit")
     parser.add_argument("log", metavar="LOG", help="a log with the same columns")
-    add_threshold(parser)
+    _add_threshold(parser)
     parser.add_argument(
         "--forbid", type=names, action="extend", metavar="A,A", help="discrete actions to rule out"
     )

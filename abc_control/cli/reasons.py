@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from abc_control.cli.options import names
+from abc_control.cli.options import given, integers, names, numbers
 from abc_control.common.errors import InputError
 
 _OWN_OPTIONS = {
@@ -18,29 +18,16 @@ _OWN_OPTIONS = {
 }
 
 
-def _numbers(text: str) -> list[float]:
-    try:
-        return [float(part) for part in text.strip("[]() ").replace("−", "-").split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} must be numbers separated by commas, such as 0.5,-1,2e-3"
-        ) from None
-
-
-def _sizes(text: str) -> list[int | float]:
-    return [int(size) if size.is_integer() else size for size in _numbers(text)]
-
-
 def register(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("network", metavar="NETWORK", help="an ONNX file")
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--input", type=_numbers, metavar="X,X", help="the input to explain")
+    source.add_argument("--input", type=numbers, metavar="X,X", help="the input to explain")
     source.add_argument(
         "--csv", metavar="FILE", help="inputs, one a row, in the columns that --names lists"
     )
     parser.add_argument(
         "--radius",
-        type=_numbers,
+        type=numbers,
         required=True,
         metavar="R[,R]",
         help="how far a free feature may move; one number, or one for each feature",
@@ -54,7 +41,7 @@ def register(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--names", type=names, metavar="N,N", help="the features, in order")
     parser.add_argument("--labels", type=names, metavar="A,A", help="each output's action")
-    parser.add_argument("--heads", type=_sizes, metavar="N,N", help="outputs in each action head")
+    parser.add_argument("--heads", type=integers, metavar="N,N", help="outputs in each action head")
 
     search = parser.add_argument_group("search")
     search.add_argument(
@@ -69,7 +56,7 @@ def register(parser: argparse.ArgumentParser) -> None:
         default=None,
         help="order-free: add features until the set holds at the full radius",
     )
-    search.add_argument("--costs", type=_numbers, metavar="C,C", help="smallest: find the cheapest")
+    search.add_argument("--costs", type=numbers, metavar="C,C", help="smallest: find the cheapest")
     search.add_argument(
         "--budget", type=float, metavar="S", help="smallest, all: seconds an input (default: 60)"
     )
@@ -132,8 +119,7 @@ def _options(arguments: argparse.Namespace, features: tuple[str, ...]) -> dict[s
     def feature(text: str) -> str | int:
         return int(text) if text not in features and re.fullmatch(r"[0-9]{1,9}", text) else text
 
-    keys = "order", "complete", "costs", "budget", "timeout"
-    options = {key: value for key in keys if (value := getattr(arguments, key)) is not None}
+    options = given(arguments, ("order", "complete", "costs", "budget", "timeout"))
     for key in options:
         owners = [method for method, own in _OWN_OPTIONS.items() if key in own]
         if owners and arguments.method not in owners:

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from abc_control.cli import options
+from abc_control.cli.options import integers, numbers
 from abc_control.common.errors import InputError
 from abc_control.common.files import atomic_write
 
@@ -44,16 +45,8 @@ def register(parser: argparse.ArgumentParser) -> None:
     options.add_cluster(parser)
 
 
-def numbers(text: str) -> list[float]:
-    return [float(part) for part in text.split(",")]
-
-
 def _rates(text: str) -> list[float]:
     return [options.rate("--harm-limits", part, "0.01,0.02") for part in text.split(",")]
-
-
-def integers(text: str) -> list[int]:
-    return [int(part) for part in text.split(",")]
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -67,8 +60,8 @@ def run(arguments: argparse.Namespace) -> None:
         if path.exists() or any(folder.is_file() for folder in path.parents):
             raise InputError(f"{path} exists, or lies under a file. Choose another name.")
     controller = Controller.load(arguments.model)
-    asked = "env", "epsilons", "quantiles", "n_candidates", "fit_seeds", "seed"
-    given = {name: getattr(arguments, name) for name in (*asked, "harm", "harm_limits")}
+    keys = "env", "epsilons", "quantiles", "n_candidates", "fit_seeds", "harm", "harm_limits"
+    given = options.given(arguments, keys) | {"seed": arguments.seed}
     with options.cluster(arguments) as client:
         result = sweep(
             controller, arguments.log, **given, n_episodes=arguments.episodes, client=client

@@ -4,6 +4,7 @@ import argparse
 import json
 from typing import TYPE_CHECKING
 
+from abc_control.cli.options import given
 from abc_control.common.text import show
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ def register(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backend",
         choices=["auto", "split", "milp"],
-        default="auto",
         help="split the inputs, or solve a mixed-integer program (default: auto, which does both)",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
@@ -27,12 +27,10 @@ def register(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from abc_control.reasons import Network, verify
-    from abc_control.reasons.arguments import TIMEOUT
 
     network = Network.read(arguments.network)
-    timeout = TIMEOUT if arguments.timeout is None else arguments.timeout
     for path in arguments.properties:
-        result = verify(network, path, timeout=timeout, backend=arguments.backend)
+        result = verify(network, path, **given(arguments, ("timeout", "backend")))
         if arguments.json:
             print(json.dumps({"property": path, **result.to_dict()}), flush=True)
         else:

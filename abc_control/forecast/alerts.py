@@ -34,24 +34,13 @@ class Rule:
         )
 
 
-def split_rules(texts: object, names: Sequence[str]) -> list[tuple[str, str, bool, str, float]]:
-    """Check rules. Returns each one's text, component, whether it is scaled, sign and number."""
-    listing = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
-    return [_split(text, names) for text in listing]
+def read_rules(texts: object, names: Sequence[str], scale: Scale | None) -> list[Rule]:
+    """Without a ``scale``, as before a fit, rules are checked but their numbers stay as written."""
+    listing = texts if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
+    return [_read(text, names, scale) for text in listing]
 
 
-def read_rules(texts: object, names: Sequence[str], scale: Scale) -> list[Rule]:
-    rules = []
-    for text, name, scaled, sign, number in split_rules(texts, names):
-        above = sign[0] == ">"
-        if scaled:
-            origin, unit = scale.origin[names.index(name)], scale.unit[names.index(name)]
-            above, number = above == bool(unit > 0), float(origin + unit * number)
-        rules.append(Rule(text, name, above, "=" in sign, number))
-    return rules
-
-
-def _split(text: object, names: Sequence[str]) -> tuple[str, str, bool, str, float]:
+def _read(text: object, names: Sequence[str], scale: Scale | None) -> Rule:
     match = _RULE.fullmatch(text.strip()) if isinstance(text, str) else None
     try:
         number = float(match[4].replace("−", "-")) if match else math.nan
@@ -69,4 +58,9 @@ def _split(text: object, names: Sequence[str]) -> tuple[str, str, bool, str, flo
     alike = [name] if name in known else [k for k in known if name_key(k) == name_key(name)]
     if len(alike) != 1:
         raise no_component(name, list(names))
-    return match[0], alike[0], scaled, match[2] + match[3], number
+    above = match[2] == ">"
+    if scaled and scale is not None:
+        j = names.index(alike[0])
+        number = float(scale.origin[j] + scale.unit[j] * number)
+        above = above == bool(scale.unit[j] > 0)
+    return Rule(match[0], alike[0], above, bool(match[3]), number)

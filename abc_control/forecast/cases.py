@@ -12,7 +12,7 @@ from abc_control.common.progress import Progress, progress_bar
 from abc_control.common.text import show
 from abc_control.corpus.cases import Cases
 from abc_control.corpus.dataset import Dataset
-from abc_control.forecast.calibration import groups_needed
+from abc_control.forecast.calibration import Scale, groups_needed
 from abc_control.forecast.controllers import Ours
 from abc_control.forecast.results import Evidence
 from abc_control.forecast.settings import Settings
@@ -39,7 +39,7 @@ def components_of(data: Dataset) -> tuple[dict[str, float], Floats]:
     return dict(data.schema.components), data.components
 
 
-def logged_returns(data: Dataset, returns: Returns) -> tuple[Floats, Bools]:
+def _logged_returns(data: Dataset, returns: Returns) -> tuple[Floats, Bools]:
     """Each row's return as logged, and whether the log holds all of it."""
     left = np.diff(data.starts)[data.episodes] - data.steps
     ends = data.terminal[data.episodes]
@@ -74,58 +74,60 @@ class Blend:
     @classmethod
     def fit(cls, subject: Ours, returns: Returns, settings: Settings, progress: Progress) -> Blend:
         data = subject.model.search.data
-        blend = cls(subject, returns, logged_returns(data, returns)[0], settings.continuation)
+        blend = cls(subject, returns, _logged_returns(data, returns)[0], settings.continuation)
         if settings.continuation == "log" or returns.horizon == 1:
             return blend
         return replace(blend, table=blend._controller_returns(progress))
 
+    @property
+    def data(self) -> Dataset:
+        return self.subject.model.search.data
+
+    def scale(self) -> Scale:
+        """The range of the logged returns; of those seen in full, if there are any."""
+        returns, full = self._logged
+        usable = self.data.acted & full
+        return Scale.of(returns[usable if usable.any() else self.data.acted])
+
     def predict(self, situations: Situations, actions: Floats) -> tuple[Floats, Floats]:
         """NaN for an action that has no cases."""
-        search, parts = self.subject.model.search, []
+        cases, parts = self.subject.model.search.cases, []
         for start in range(0, len(actions), _CHUNK):
-            weighed = self.weigh(
-                situations[start : start + _CHUNK], actions[start : start + _CHUNK]
-            )
-            moments = [search.cases.blend(weighed.hull, weighed.skip, sums) for sums in self._sums]
+            rows = slice(start, start + _CHUNK)
+            weighed = self.weigh(situations[rows], actions[rows])
+            moments = [cases.blend(weighed.hull, weighed.skip, sums) for sums in self._sums]
             parts.append(np.where(np.isfinite(weighed.hull.residuals), moments, np.nan).T)
         means, squares = np.hsplit(np.vstack(parts), 2)
         return means, np.sqrt(np.maximum(squares - means**2, 0))
 
     def weigh(self, situations: Situations, actions: Floats) -> Weighed:
-        search, owners = self.subject.model.search, np.arange(len(actions))
-        windows = self.subject.windows(situations)
-        return search.weigh(
-            windows, situations.skip, owners, actions, self.subject.model.n_neighbors
-        )
+        model, windows = self.subject.model, self.subject.windows(situations)
+        owners = np.arange(len(actions))
+        return model.search.weigh(windows, situations.skip, owners, actions, model.n_neighbors)
 
     def doubts(self, situation: Situations, action: Floats) -> list[str]:
         model, length = self.subject.model, self.subject.history
-        reasons = unfamiliar(
-            model.search, situation.observations[0, -length:], situation.actions[0, -length:-1]
-        )
+        recent = situation.observations[0, -length:], situation.actions[0, -length:-1]
+        reasons = list(unfamiliar(model.search, *recent))
         residual = float(self.weigh(situation, action).hull.residuals[0])
-        if residual <= model.epsilon:
-            return list(reasons)
-        return [
-            *reasons,
-            "no logged cases come close enough to this history and action (residual "
-            f"{show(residual, 3)}, above epsilon {show(model.epsilon, 3)})",
-        ]
+        if not residual <= model.epsilon:
+            reasons.append(
+                "no logged cases come close enough to this history and action (residual "
+                f"{show(residual, 3)}, above epsilon {show(model.epsilon, 3)})"
+            )
+        return reasons
 
     def evidence(self, situation: Situations, action: Floats) -> tuple[Evidence, ...]:
         """The cases behind one forecast, heaviest first."""
         search, hull = self.subject.model.search, self.weigh(situation, action).hull
-        data, found = search.data, []
+        found = []
         for case, weight in zip(hull.support[0], hull.weights[0].tolist(), strict=True):
             if case >= 0:
                 rows, counts = search.cases.rows(case, situation.skip[0])
                 means = (counts @ self.table[rows] / counts.sum()).tolist()
                 returns = dict(zip(self.returns.names, means, strict=True))
-                found.append(
-                    Evidence(
-                        weight, returns, rows_at(data, rows), bool(self._cut_short[rows].any())
-                    )
-                )
+                cut_short = bool(self._cut_short[rows].any())
+                found.append(Evidence(weight, returns, rows_at(self.data, rows), cut_short))
         return tuple(sorted(found, key=lambda evidence: -evidence.weight))
 
     def arrays(self) -> Arrays:
@@ -133,15 +135,15 @@ class Blend:
 
     def calibrates_on_episodes(self, settings: Settings) -> bool:
         """Whether the log has enough episodes to calibrate on, and need not be cut into blocks."""
-        return self.subject.model.search.data.n_episodes >= groups_needed(settings.coverage)
+        return self.data.n_episodes >= groups_needed(settings.coverage)
 
     def checks(self, settings: Settings) -> tuple[Outcomes, Outcomes]:
         """What followed held-out logged steps that took the controller's action, and others.
 
         Each step's own episode is not cited.
         """
-        model, (returns, full) = self.subject.model, self._logged
-        data = model.search.data
+        model, data = self.subject.model, self.data
+        returns, full = self._logged
         usable = data.acted & full
         if not usable.any():
             raise InputError(
@@ -172,13 +174,12 @@ class Blend:
 
     @cached_property
     def _logged(self) -> tuple[Floats, Bools]:
-        return logged_returns(self.subject.model.search.data, self.returns)
+        return _logged_returns(self.data, self.returns)
 
     @cached_property
     def _cut_short(self) -> Bools:
         """The rows whose return is extrapolated. The controller needs only their next history."""
-        data = self.subject.model.search.data
-        return ~self._logged[1] & (data.last | (self.continuation == "log"))
+        return ~self._logged[1] & (self.data.last | (self.continuation == "log"))
 
     @cached_property
     def _sums(self) -> list[Floats]:
@@ -186,12 +187,9 @@ class Blend:
         return [self.subject.model.search.cases.running_sums(column) for column in columns]
 
     def _at(self, rows: Ints) -> Situations:
-        model = self.subject.model
-        data = model.search.data
-        cut = Situations.cut(
-            data.observations, data.actions, data.steps, rows, self.subject.history
-        )
-        return replace(cut, skip=model.own_rows(data.episodes[rows], data.steps[rows]))
+        data, subject = self.data, self.subject
+        cut = Situations.cut(data.observations, data.actions, data.steps, rows, subject.history)
+        return replace(cut, skip=subject.model.own_rows(data.episodes[rows], data.steps[rows]))
 
     def _controller_returns(self, progress: Progress) -> Floats:
         """Back up through the cases of the controller's choice after each row, step by step.
@@ -201,8 +199,7 @@ class Blend:
         A timeout's last row has no next history, so it carries on as the rest of its case does.
         If it is alone there, or the choice has no cases, the logged return stands.
         """
-        search = self.subject.model.search
-        data, choices = search.data, []
+        data, cases, choices = self.data, self.subject.model.search.cases, []
         closes = data.last & ~data.acted & data.terminal[data.episodes]
         before = np.flatnonzero(data.acted & ~data.last & ~np.roll(closes, -1))
         with progress_bar("following the controller", len(before), progress) as bar:
@@ -215,14 +212,12 @@ class Blend:
                 bar.update(len(rows))
         table = amounts = _amounts(data, self.returns)
         for horizon in range(2, self.returns.horizon + 1):
-            sums = [search.cases.running_sums(column) for column in table.T.copy()]
+            sums = [cases.running_sums(column) for column in table.T.copy()]
             later = np.full(table.shape, np.nan)
             for rows, hull, skip in choices:
-                later[rows] = np.column_stack(
-                    [search.cases.blend(hull, skip, column) for column in sums]
-                )
-            later[self._cut_short] = _case_means(search.cases, later)[self._cut_short]
-            logged = logged_returns(data, replace(self.returns, horizon=horizon))[0]
+                later[rows] = np.column_stack([cases.blend(hull, skip, column) for column in sums])
+            later[self._cut_short] = _case_means(cases, later)[self._cut_short]
+            logged = _logged_returns(data, replace(self.returns, horizon=horizon))[0]
             table = np.where(np.isnan(later), logged, amounts + self.returns.discount * later)
         return table
 
@@ -246,11 +241,9 @@ def _case_means(cases: Cases, values: Floats) -> Floats:
     """For each row, the mean of its case's (n_rows, n_components) values that are not NaN."""
     own, starts = values[cases.members], cases.bounds[:-1]
     counts = cases.counts[:, None] * ~np.isnan(own)
-    totals, sizes = (
-        np.add.reduceat(part, starts) for part in (counts * np.nan_to_num(own), counts)
-    )
+    totals = np.add.reduceat(counts * np.nan_to_num(own), starts)
+    sizes = np.add.reduceat(counts, starts)
+    by_case = totals / np.where(sizes > 0, sizes, np.nan)
     means = np.full(values.shape, np.nan)
-    means[cases.members] = np.repeat(
-        totals / np.where(sizes > 0, sizes, np.nan), np.diff(cases.bounds), axis=0
-    )
+    means[cases.members] = np.repeat(by_case, np.diff(cases.bounds), axis=0)
     return means

@@ -1,11 +1,9 @@
 """Any controller as a black box: ours, a torch network, an ONNX file or a function."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from os import PathLike
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -20,18 +18,6 @@ from abc_control.method.model import Model
 from abc_control.solvers.arrays import Floats
 
 _CHUNK = 2048
-
-
-class Subject(Protocol):
-    """The controller under forecast, in stored numbers."""
-
-    history: int
-
-    def act(self, situations: Situations) -> Floats:
-        """(n, width) its actions."""
-
-    def embed(self, situations: Situations) -> Floats:
-        """(n, size) its own features of each history."""
 
 
 class Ours:
@@ -109,6 +95,10 @@ class Foreign:
         if np.isnan(outputs).any():
             raise InputError("the controller gave None or NaN. Is a feature missing?")
         return outputs.reshape(len(seen), -1)
+
+
+Subject = Ours | Foreign
+"""The controller under forecast. It reads ``history`` steps, and acts in stored numbers."""
 
 
 def opened(controller: Any) -> Ours | BlackBox:

@@ -1,7 +1,5 @@
 """Save and load a forecaster, in the container that a model file has."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -98,8 +96,7 @@ def _build(
     settings, schema = Settings(**manifest["settings"]), Schema.from_json(manifest["schema"])
     returns, scale = returns_of(dict(manifest["weights"]), settings), Scale(**section("scale"))
     familiar = None if settings.predictor == "cases" else Familiar(**section("familiar"))
-    n = len(arrays["probes/steps"])
-    probes = Situations(**section("probes"), states=np.full(n, None), skip=np.zeros((n, 2), int))
+    probes = Situations.of(**section("probes"))
 
     subject: Subject
     other = InputError(

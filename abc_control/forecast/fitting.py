@@ -1,7 +1,5 @@
 """From a controller, and perhaps a simulator, to a calibrated predictor."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -15,7 +13,7 @@ from abc_control.common.progress import Progress
 from abc_control.corpus.schema import Schema
 from abc_control.forecast.black_box import BlackBox
 from abc_control.forecast.calibration import Intervals, Scale, groups_needed, with_total
-from abc_control.forecast.cases import Blend, components_of, logged_returns
+from abc_control.forecast.cases import Blend, components_of
 from abc_control.forecast.controllers import Foreign, Ours, Subject, opened
 from abc_control.forecast.learned import Learned
 from abc_control.forecast.novelty import Familiar
@@ -127,7 +125,7 @@ def from_simulation(simulated: Simulated, settings: Settings, blend: Blend | Non
     if settings.predictor == "cases":
         assert isinstance(runner.subject, Ours)
         predictor = blend or Blend.fit(runner.subject, runner.returns, settings, simulated.progress)
-        scale = _logged_scale(runner.subject, runner.returns)
+        scale = predictor.scale()
     else:
         if settings.predictor == "learned" and settings.inputs == "embedding":
             runner.subject.embed(simulated.checks[0].situations[:1])  # if it has none, fail early
@@ -146,7 +144,6 @@ def from_simulation(simulated: Simulated, settings: Settings, blend: Blend | Non
 
 
 def _from_log(subject: Ours, returns: Returns, settings: Settings, progress: Progress) -> Fitted:
-    data = subject.model.search.data
     blend = Blend.fit(subject, returns, settings, progress)
     checks = blend.checks(settings)
     noun = "episode" if blend.calibrates_on_episodes(settings) else "block"
@@ -154,10 +151,9 @@ def _from_log(subject: Ours, returns: Returns, settings: Settings, progress: Pro
     calibration = f"the logged returns of {source}"
     if settings.continuation == "controller" and settings.horizon > 1:
         calibration += ", which followed the log's actions and not the controller's"
-    scale = _logged_scale(subject, returns)
     return Fitted(
-        settings, data.schema, returns, subject, blend, scale, intervals, calibration, None,
-        _probes(checks),
+        settings, blend.data.schema, returns, subject, blend, blend.scale(), intervals,
+        calibration, None, _probes(checks),
     )  # fmt: skip
 
 
@@ -182,13 +178,7 @@ def _calibrated(
 def _probes(checks: Sequence[Outcomes]) -> Situations:
     situations = Outcomes.join(checks).situations
     some = situations[:: len(situations) // _N_PROBES + 1]
-    return replace(some, states=np.full(len(some), None), skip=np.zeros_like(some.skip))
-
-
-def _logged_scale(subject: Ours, returns: Returns) -> Scale:
-    data = subject.model.search.data
-    logged, full = logged_returns(data, returns)
-    return Scale.of(logged[data.acted & (full | ~(full & data.acted).any())])
+    return Situations.of(some.observations, some.actions, some.steps)
 
 
 def _resolved(settings: Settings, box: Ours | BlackBox, simulated: bool) -> Settings:

@@ -20,13 +20,12 @@ from abc_control.forecast.cases import Blend
 from abc_control.forecast.controllers import Ours
 from abc_control.forecast.files import load_fitted, save_fitted
 from abc_control.forecast.fitting import HELD_OUT, Fitted, Plan
-from abc_control.forecast.panel import panel
 from abc_control.forecast.results import Estimate, Prediction
 from abc_control.forecast.sampling import Sampler
 from abc_control.forecast.settings import Settings
 from abc_control.forecast.simulator import Simulator
 from abc_control.forecast.situations import Situations
-from abc_control.forecast.wording import describe, warnings
+from abc_control.forecast.wording import describe, panel
 from abc_control.solvers.arrays import Floats
 
 
@@ -61,14 +60,14 @@ class Forecast(Prediction):
     @property
     def warnings(self) -> list[str]:
         """Sentences on missing support, and on the alerts that are raised or possible."""
-        return warnings(self)
+        return list(panel(self).warnings)
 
     def to_html(self) -> str:
         """An escaped fragment of a page."""
-        return panel(self)
+        return panel(self).to_html()
 
     def __str__(self) -> str:
-        return describe(self)
+        return describe(panel(self))
 
 
 class Forecaster:
@@ -148,99 +147,96 @@ class Forecaster:
         Raises:
             InputError: The history, an action or a component is unknown, or an action has no cases.
         """
-        schema = self._fitted.schema
-        options = {"action": action, "versus": versus, "alerts": alerts, "state": state}
+        fitted = self._fitted
         if hasattr(observations, "columns") and actions is None:
-            log = read_like(observations, schema)
-            return forecast_in(self._fitted, log, *log.locate(step), **options)
-        seen, taken = read_history(observations, actions, schema)
-        return _forecast(self._fitted, seen, taken, step, None, **options)
+            log = read_like(observations, fitted.schema)
+            moment = Moment.in_log(fitted, log, *log.locate(step), state)
+        else:
+            seen, taken = read_history(observations, actions, fitted.schema)
+            moment = Moment(fitted, seen, taken, checked_step(step, len(seen)), None, state)
+        return moment.forecast(action, versus, alerts)
 
     def __repr__(self) -> str:
         names, settings = ", ".join(self._fitted.returns.names), self.settings
         return f"Forecaster({settings.predictor}: {names} over {settings.horizon} steps)"
 
 
-def forecast_in(
-    fitted: Fitted, log: Dataset, position: int, step: int | None, **options: Any
-) -> Forecast:
-    """Forecast at ``step`` of a log's episode at ``position``. The log has the same schema."""
-    rows, hint = slice(*log.starts[position : position + 2]), log.episode_ids[position]
-    return _forecast(fitted, log.observations[rows], log.actions[rows], step, hint, **options)
+class Moment:
+    """One step of one history, from which any first action can be forecast.
 
+    Args:
+        name: The episode's id, which helps to tell whether it is a logged one.
+        state: The simulator's snapshot there. Without it, a sampler resumes the history.
+    """
 
-def _forecast(
-    fitted: Fitted,
-    observations: Floats,
-    actions: Floats,
-    step: int | None,
-    hint: EpisodeId | None,
-    *,
-    action: Any = None,
-    versus: Any = None,
-    alerts: Iterable[str] = (),
-    state: Any = None,
-) -> Forecast:
-    rules = read_rules(alerts, fitted.returns.names, fitted.scale)
-    step, left_out = checked_step(step, len(observations)), None
-    steps, at = np.arange(len(observations)), np.array([step])
-    situation = Situations.cut(observations, actions, steps, at, fitted.length)
-    if isinstance(fitted.subject, Ours):
-        model = fitted.subject.model
-        if (own := model.recogniser.find(observations, actions, hint)) is not None:
-            situation.skip[:] = model.own_rows(np.array([own]), at)
-            left_out = model.search.data.episode_ids[own]
-    if isinstance(fitted.predictor, Sampler):
-        if state is None:
-            with (world := fitted.predictor.runner.world).borrowed():
+    def __init__(
+        self,
+        fitted: Fitted,
+        observations: Floats,
+        actions: Floats,
+        step: int,
+        name: EpisodeId | None,
+        state: Any,
+    ) -> None:
+        steps, at = np.arange(len(observations)), np.array([step])
+        situation = Situations.cut(observations, actions, steps, at, fitted.length)
+        self._left_out: EpisodeId | None = None
+        if isinstance(fitted.subject, Ours):
+            model = fitted.subject.model
+            if (own := model.recogniser.find(observations, actions, name)) is not None:
+                situation.skip[:] = model.own_rows(np.array([own]), at)
+                self._left_out = model.search.data.episode_ids[own]
+        if isinstance(fitted.predictor, Sampler):
+            if state is None:
+                world = fitted.predictor.runner.world
                 state = world.resumed(observations[: step + 1], actions[: step + 1])
-        situation.states[0] = state
-    choice = fitted.subject.act(situation)
+            situation.states[0] = state
+        self._fitted, self._situation = fitted, situation
+        self._choice = fitted.subject.act(situation)
 
-    def of(given: Any) -> Forecast:
-        stored = choice if given is None else fitted.schema.action.encode(given)[None]
-        chosen = given is None or np.allclose(stored, choice, 1e-5, 0)
-        return _one(fitted, situation, stored, chosen, rules, left_out)
+    @classmethod
+    def in_log(cls, fitted: Fitted, log: Dataset, position: int, step: int, state: Any) -> Moment:
+        """At ``step`` of a log's episode at ``position``. The log has the same schema."""
+        rows, name = slice(*log.starts[position : position + 2]), log.episode_ids[position]
+        return cls(fitted, log.observations[rows], log.actions[rows], step, name, state)
 
-    return replace(of(action), versus=None if versus is None else of(versus))
+    def forecast(self, action: Any, versus: Any, alerts: Iterable[str]) -> Forecast:
+        rules = read_rules(alerts, self._fitted.returns.names, self._fitted.scale)
+        first = self._after(action, rules)
+        return first if versus is None else replace(first, versus=self._after(versus, rules))
 
-
-def _one(
-    fitted: Fitted,
-    situation: Situations,
-    stored: Floats,
-    chosen: bool,
-    rules: list[Rule],
-    left_out: EpisodeId | None,
-) -> Forecast:
-    returns, settings, predictor = fitted.returns, fitted.settings, fitted.predictor
-    action = fitted.schema.action.decode(stored[0])
-    means, low, high = (part[0] for part in fitted.estimate(situation, stored, np.array([chosen])))
-    if np.isnan(means).any():
-        raise InputError(
-            f"no logged case that may be cited took the action {show_action(action)}, so nothing "
-            "supports a forecast of it."
+    def _after(self, given: Any, rules: list[Rule]) -> Forecast:
+        fitted, situation = self._fitted, self._situation
+        returns, settings, predictor = fitted.returns, fitted.settings, fitted.predictor
+        stored = self._choice if given is None else fitted.schema.action.encode(given)[None]
+        chosen = given is None or bool(np.allclose(stored, self._choice, 1e-5, 0))
+        action = fitted.schema.action.decode(stored[0])
+        (means,), (low,), (high,) = fitted.estimate(situation, stored, np.array([chosen]))
+        if np.isnan(means).any():
+            raise InputError(
+                f"no logged case that may be cited took the action {show_action(action)}, so "
+                "nothing supports a forecast of it."
+            )
+        weights = [*returns.weights.tolist(), 1.0]
+        scaled = [*fitted.scale.scaled(means[:-1]).tolist(), None]
+        *parts, total = map(Estimate, means.tolist(), low.tolist(), high.tolist(), weights, scaled)
+        components = dict(zip(returns.names, parts, strict=True))
+        doubts = tuple(fitted.doubts(situation, stored))
+        return Forecast(
+            action=action,
+            chosen=chosen,
+            components=components,
+            total=total,
+            supported=not doubts,
+            doubts=doubts,
+            alerts=tuple(rule.check(components.get(rule.component, total)) for rule in rules),
+            versus=None,
+            cases=predictor.evidence(situation, stored) if isinstance(predictor, Blend) else (),
+            left_out=self._left_out if isinstance(predictor, Blend) else None,
+            predictor=str(settings.predictor),
+            horizon=returns.horizon,
+            discount=returns.discount,
+            coverage=settings.coverage,
+            continuation=settings.continuation,
+            calibration=fitted.calibration,
         )
-    scaled = [*fitted.scale.scaled(means[:-1]).tolist(), None]
-    columns = means.tolist(), low.tolist(), high.tolist(), [*returns.weights.tolist(), 1.0], scaled
-    *parts, total = (Estimate(*numbers) for numbers in zip(*columns, strict=True))
-    components = dict(zip(returns.names, parts, strict=True))
-    doubts = tuple(fitted.doubts(situation, stored))
-    return Forecast(
-        action=action,
-        chosen=bool(chosen),
-        components=components,
-        total=total,
-        supported=not doubts,
-        doubts=doubts,
-        alerts=tuple(rule.check(components.get(rule.component, total)) for rule in rules),
-        versus=None,
-        cases=predictor.evidence(situation, stored) if isinstance(predictor, Blend) else (),
-        left_out=left_out if isinstance(predictor, Blend) else None,
-        predictor=str(settings.predictor),
-        horizon=returns.horizon,
-        discount=returns.discount,
-        coverage=settings.coverage,
-        continuation=settings.continuation,
-        calibration=fitted.calibration,
-    )

@@ -1,7 +1,5 @@
 """Roll a controller out in a simulator, to see what follows its own actions and others."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,11 +60,11 @@ class Runner:
         sums, alive = np.zeros((n, len(returns.names))), np.arange(n)
         lengths, ended = np.zeros(n, np.int64), np.zeros(n, bool)
         for lag in range(returns.horizon):
-            step = self.world.step(situations, self.subject.act(situations) if lag else actions)
-            sums[alive] += returns.discount**lag * step.amounts
-            lengths[alive], ended[alive] = lag + 1, step.ended
-            going = ~(step.ended | step.cut)
-            alive, situations = alive[going], step.situations[going]
+            taken = self.subject.act(situations) if lag else actions
+            later, amounts, ended[alive], going = self.world.step(situations, taken)
+            sums[alive] += returns.discount**lag * amounts
+            lengths[alive] = lag + 1
+            alive, situations = alive[going], later[going]
             if len(alive) == 0:
                 break
         return returns.completed(sums, lengths, ended), ended | (lengths == returns.horizon)
@@ -91,12 +89,11 @@ class Runner:
         steps: list[Outcomes] = []
         while len(alive) and len(steps) < _MOST_STEPS:
             actions = self.subject.act(situations)
-            step = self.world.step(situations, actions)
-            steps.append(Outcomes(situations, actions, step.amounts, alive))
-            ended[alive], going = step.ended, ~(step.ended | step.cut)
+            later, amounts, ended[alive], going = self.world.step(situations, actions)
+            steps.append(Outcomes(situations, actions, amounts, alive))
             if bar is not None:
                 bar.update(min(len(alive), bar.total - bar.n))
-            alive, situations = alive[going], step.situations[going]
+            alive, situations = alive[going], later[going]
         rows = Outcomes.join(steps)
         rows = rows[np.argsort(rows.groups, kind="stable")]
         left = np.bincount(rows.groups)[rows.groups] - rows.situations.steps

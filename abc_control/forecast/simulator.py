@@ -1,10 +1,8 @@
 """The protocol by which a simulator plugs in, and the checks at that boundary."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Protocol
 
@@ -54,16 +52,6 @@ class Simulator(Protocol):
         """Keep the system's state, but take later inputs from a random point of ``trace``."""
 
 
-@dataclass(frozen=True, eq=False)
-class Stepped:
-    """One step of several episodes. ``amounts`` is (n, n_components)."""
-
-    situations: Situations
-    amounts: Floats
-    ended: Bools
-    cut: Bools
-
-
 class World:
     """Runs many episodes in step on one simulator, by snapshots, in stored numbers.
 
@@ -103,18 +91,20 @@ class World:
             seed = int(rng.integers(2**31))
             seen.append(_copy(self.simulator.reset(seed=seed, options={"trace": trace})[0]))
             states[i] = self.simulator.snapshot()
-        return Situations(
-            np.repeat(self._stored(seen)[:, None], length, axis=1),
-            np.full((n, length, self.schema.action.width), np.nan),
-            np.zeros(n, np.int64), states, np.zeros((n, 2), np.int64),
-        )  # fmt: skip
+        observations = np.repeat(self._stored(seen)[:, None], length, axis=1)
+        actions = np.full((n, length, self.schema.action.width), np.nan)
+        return replace(Situations.of(observations, actions, np.zeros(n, np.int64)), states=states)
 
-    def step(self, situations: Situations, actions: Floats) -> Stepped:
+    def step(
+        self, situations: Situations, actions: Floats
+    ) -> tuple[Situations, Floats, Bools, Bools]:
+        """The next situations, the (n, n_components) amounts, and which ended and which go on."""
         simulator, seen, amounts = self.simulator, [], []
-        states, flags = np.full(len(actions), None), np.zeros((2, len(actions)), bool)
+        states = np.full(len(actions), None)
+        ended, cut = np.zeros((2, len(actions)), bool)
         for i, action in enumerate(self._decoded(actions)):
             simulator.restore(situations.states[i])
-            observation, _, flags[0, i], flags[1, i], info = simulator.step(action)
+            observation, _, ended[i], cut[i], info = simulator.step(action)
             seen.append(_copy(observation))
             amounts.append(self._amounts(info))
             states[i] = simulator.snapshot()
@@ -122,7 +112,7 @@ class World:
         if not np.isfinite(earned).all():
             name = list(self.weights)[np.argwhere(~np.isfinite(earned))[0, 1]]
             raise InputError(f"the simulator gave the component {name!r} no finite number.")
-        return Stepped(situations.after(actions, self._stored(seen), states), earned, *flags)
+        return situations.after(actions, self._stored(seen), states), earned, ended, ~(ended | cut)
 
     def swapped(self, state: Any, traces: Sequence[Any], rng: np.random.Generator) -> Objects:
         """The state, on each of the traces."""
@@ -158,8 +148,9 @@ class World:
         if self._columns is not None:
             observations, known = np.full((len(actions), len(self._names)), np.nan), observations
             observations[:, self._columns] = known
-        self.simulator.resume(observations, self._decoded(actions[:-1]))
-        return self.simulator.snapshot()
+        with self.borrowed():
+            self.simulator.resume(observations, self._decoded(actions[:-1]))
+            return self.simulator.snapshot()
 
     def other_actions(self, chosen: Floats, rng: np.random.Generator) -> Floats:
         """Uniform actions; for discrete ones, any but the chosen."""

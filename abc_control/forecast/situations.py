@@ -34,6 +34,12 @@ class Situations:
     skip: Ints
 
     @classmethod
+    def of(cls, observations: Floats, actions: Floats, steps: Ints) -> Situations:
+        """With no snapshots, and free to cite any row."""
+        n = len(steps)
+        return cls(observations, actions, steps, np.full(n, None), np.zeros((n, 2), np.int64))
+
+    @classmethod
     def cut(
         cls, observations: Floats, actions: Floats, steps: Ints, rows: Ints, length: int
     ) -> Situations:
@@ -41,8 +47,7 @@ class Situations:
         lags = np.minimum(np.arange(length)[::-1], steps[rows, None])
         recent = rows[:, None] - lags
         taken = np.where((np.diff(recent, append=-1) == 1)[..., None], actions[recent], np.nan)
-        nothing = np.full(len(rows), None), np.zeros((len(rows), 2), np.int64)
-        return cls(observations[recent], taken, steps[rows], *nothing)
+        return cls.of(observations[recent], taken, steps[rows])
 
     @classmethod
     def join(cls, parts: Sequence[Situations]) -> Situations:

@@ -1,7 +1,9 @@
 """A forecast as sentences and tables, which the terminal and the report's panel share."""
 
 from abc_control.common.messages import counted
+from abc_control.common.sections import Interval
 from abc_control.common.text import aligned, show, show_action, wrapped
+from abc_control.explain.panel import ForecastPanel
 from abc_control.forecast.results import Alert, Estimate, Evidence, Prediction
 
 Table = list[list[str]]
@@ -13,17 +15,53 @@ _SOURCES = {
 }
 
 
-def heading(forecast: Prediction) -> str:
-    action = show_action(forecast.action) + (
-        " (the controller's choice)" if forecast.chosen else ""
+def panel(forecast: Prediction) -> ForecastPanel:
+    other = forecast.versus
+    both = [forecast, other] if other else [forecast]
+    names = [f"action {show_action(one.action)}" for one in both]
+    rows = [[one.components[name] for one in both] for name in forecast.components]
+    rows.append([one.total for one in both])
+    return ForecastPanel(
+        title="",
+        heading=_heading(forecast),
+        warnings=_warnings(both),
+        remarks=[_alert(one, alert) for one in both for alert in one.alerts if not alert.possible],
+        table=_component_table(forecast),
+        legend=f"Interval, {' above '.join(names)}",
+        intervals=[[Interval(e.mean, e.low, e.high, 0.0) for e in row] for row in rows],
+        totalled=True,
+        contrast=_contrast(forecast, other) if other else None,
+        folded=[
+            (f"Cases behind {name}", _case_note(one), _case_table(one))
+            for name, one in zip(names, both, strict=True)
+            if one.cases
+        ],
+        method=_method(forecast),
     )
+
+
+def describe(parts: ForecastPanel) -> str:
+    """The same for a terminal."""
+    blocks = [wrapped(parts.heading, *parts.warnings, *parts.remarks)]
+    blocks.append(aligned(parts.table, numbers=True))
+    tables = [parts.contrast] if parts.contrast else []
+    tables += [(note, table) for _, note, table in parts.folded]
+    for sentence, table in tables:
+        blocks += [wrapped(sentence), aligned(table, numbers=True)]
+    return "\n\n".join([*blocks, wrapped(parts.method)])
+
+
+def _heading(forecast: Prediction) -> str:
+    action = show_action(forecast.action)
+    if forecast.chosen:
+        action += " (the controller's choice)"
     then = "the controller carries on"
     if forecast.continuation == "log":
         then = "things go on as they did in the log, not as the controller would act"
     return f"The next {counted(forecast.horizon, 'step')} after action {action}, if {then}."
 
 
-def method(forecast: Prediction) -> str:
+def _method(forecast: Prediction) -> str:
     own = "" if forecast.left_out is None else f" Episode {show(forecast.left_out)} is not cited."
     return (
         f"Returns are sums, discounted by {forecast.discount:g} a step, and come from "
@@ -32,9 +70,8 @@ def method(forecast: Prediction) -> str:
     )
 
 
-def warnings(forecast: Prediction) -> list[str]:
-    """Missing support, then the alerts that are raised or possible, for both actions."""
-    both = [forecast, forecast.versus] if forecast.versus else [forecast]
+def _warnings(both: list[Prediction]) -> list[str]:
+    """Missing support, then the alerts that are raised or possible."""
     lines = [
         f"UNSUPPORTED for action {show_action(one.action)}: {'; '.join(map(show, one.doubts))}. "
         "Do not rely on its figures."
@@ -44,12 +81,7 @@ def warnings(forecast: Prediction) -> list[str]:
     return lines + [_alert(one, alert) for one in both for alert in one.alerts if alert.possible]
 
 
-def quiet_alerts(forecast: Prediction) -> list[str]:
-    both = [forecast, forecast.versus] if forecast.versus else [forecast]
-    return [_alert(one, alert) for one in both for alert in one.alerts if not alert.possible]
-
-
-def component_table(forecast: Prediction) -> Table:
+def _component_table(forecast: Prediction) -> Table:
     interval = f"{100 * forecast.coverage:g}% interval"
     table = [["Component", "Forecast", interval, "Scaled", "Weight", "Weighted"]]
     for name, e in forecast.components.items():
@@ -58,7 +90,7 @@ def component_table(forecast: Prediction) -> Table:
     return [*table, ["Total", *_figures(forecast.total), "", "", _figures(forecast.total)[0]]]
 
 
-def contrast(forecast: Prediction, other: Prediction) -> tuple[str, Table]:
+def _contrast(forecast: Prediction, other: Prediction) -> tuple[str, Table]:
     """Why this action and not the other: a sentence, and the difference by component."""
     a, b, gaps = show_action(forecast.action), show_action(other.action), forecast.difference or {}
     table = [["Component", f"Action {a}", f"Action {b}", "Weighted difference"]]
@@ -79,19 +111,15 @@ def contrast(forecast: Prediction, other: Prediction) -> tuple[str, Table]:
     return f"Against {b}, action {a} {summary} within the horizon.", table
 
 
-def case_table(forecast: Prediction) -> Table:
-    names = list(forecast.components)
-    return [["Case", "Weight", *map(show, names)]] + [
-        [
-            _cited(case),
-            f"{case.weight:.3f}",
-            *(_number(case.returns[n], forecast[n]) for n in names),
-        ]
-        for case in forecast.cases
-    ]
+def _case_table(forecast: Prediction) -> Table:
+    table = [["Case", "Weight", *map(show, forecast.components)]]
+    for case in forecast.cases:
+        returns = (_number(case.returns[name], e) for name, e in forecast.components.items())
+        table.append([_cited(case), f"{case.weight:.3f}", *returns])
+    return table
 
 
-def case_note(forecast: Prediction) -> str:
+def _case_note(forecast: Prediction) -> str:
     note = f"The cases behind action {show_action(forecast.action)}, with their logged returns."
     if forecast.continuation == "controller" and forecast.horizon > 1:
         note = (
@@ -101,20 +129,6 @@ def case_note(forecast: Prediction) -> str:
     if any(case.cut_short for case in forecast.cases):
         note += " * marks a log that stops within the horizon, so its return is extrapolated."
     return note
-
-
-def describe(forecast: Prediction) -> str:
-    blocks = [
-        wrapped(heading(forecast), *warnings(forecast), *quiet_alerts(forecast)),
-        aligned(component_table(forecast), numbers=True),
-    ]
-    if forecast.versus:
-        sentence, table = contrast(forecast, forecast.versus)
-        blocks += [wrapped(sentence), aligned(table, numbers=True)]
-    for one in (forecast, forecast.versus):
-        if one and one.cases:
-            blocks += [wrapped(case_note(one)), aligned(case_table(one), numbers=True)]
-    return "\n\n".join([*blocks, wrapped(method(forecast))])
 
 
 def _alert(forecast: Prediction, alert: Alert) -> str:
