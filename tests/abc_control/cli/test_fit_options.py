@@ -37,20 +37,13 @@ def configured(cli, tmp_path, monkeypatch):
 def test_every_option_is_a_flag(configured):
     wanted = Config.paper(n_updates=7, device="cpu", held_out=0.3, seed=4)
     words = ["--no-usual-practice"]
-    for name in {field.name for field in fields(Config)} - {
-        "usual_practice",
-        "epsilon",
-        "miss_rate",
-        "limits",
-        "harm_limits",
-    }:
+    apart = {"usual_practice", "epsilon", "miss_rate", "limits", "harm_limits"}
+    for name in {field.name for field in fields(Config)} - apart:
         words += [f"--{name.replace('_', '-')}", getattr(wanted, name)]
     assert configured(*words) == wanted
     assert configured() == Config()
-    assert configured("--harm-limit", "a=2%", "--harm-limit", "b=3").harm_limits == {
-        "a": 0.02,
-        "b": 3,
-    }
+    limited = configured("--harm-limit", "a=2%", "--harm-limit", "b=3")
+    assert limited.harm_limits == {"a": 0.02, "b": 3}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -52,12 +52,11 @@ def test_it_decides_as_the_library_does_and_records_first(served, tmp_path):
     other = {"rows": rows(), "forbidden": [expected[0]["action"]], "step": 40}
     assert client.post("/decide", json=other).json()["action"] != expected[0]["action"]
     page = client.post("/explain", json={"rows": rows()[2:], "step": 4})
-    assert ("SpO₂ &lt;%&gt;" in page.text, "text/html" in page.headers["content-type"]) == (
-        True,
-        True,
-    )
+    assert "SpO₂ &lt;%&gt;" in page.text
+    assert "text/html" in page.headers["content-type"]
     replayed = controller().replay(tmp_path / "r.jsonl")
-    assert ([line.differences for line in replayed], replayed[6].step) == ([()] * 8, 40)
+    assert [line.differences for line in replayed] == [()] * 8
+    assert replayed[6].step == 40
     metrics = client.get("/metrics").text.splitlines()
     assert sum(float(m.split()[-1]) for m in metrics if "decisions_total{" in m) == 8
     schema = client.get("/openapi.json").json()["components"]["schemas"]["Row"]
@@ -129,7 +128,8 @@ def changed(**cells):
 def test_bad_input_gets_422_with_the_field_and_is_not_recorded(served, tmp_path, body, named):
     headers = {"Content-Type": "application/json"}
     answer = served().post("/decide", content=json.dumps(body), headers=headers)
-    assert (answer.status_code, named in answer.text) == (422, True), answer.text
+    assert answer.status_code == 422
+    assert named in answer.text
     assert (tmp_path / "r.jsonl").read_text() == ""
 
 
@@ -154,7 +154,8 @@ def test_beyond_localhost_only_the_token_opens_it(served, cli, tmp_path, monkeyp
     monkeypatch.delenv("ABC_CONTROL_TOKEN", raising=False)
     monkeypatch.setattr("uvicorn.run", lambda *_, **__: pytest.fail("it started"))
     status, _, errors = cli("serve", tmp_path / "m.abc", "--host", "0.0.0.0")
-    assert (status, "ABC_CONTROL_TOKEN" in errors) == (2, True)
+    assert status == 2
+    assert "ABC_CONTROL_TOKEN" in errors
 
 
 def test_a_new_model_file_is_taken_up_and_a_damaged_one_is_not(served, tmp_path, monkeypatch):
