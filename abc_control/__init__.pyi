@@ -8,7 +8,7 @@ from .controller import Controller as Controller
 from .controller import sweep as sweep
 from .corpus.action_limits import Limits as Limits
 from .corpus.dataset import Dataset as Dataset
-from .corpus.events.preparing import Prepared as Prepared
+from .corpus.events.prepared import Prepared as Prepared
 from .corpus.events.preparing import prepare as prepare
 from .decision import Decision as Decision
 from .decision import Review as Review

@@ -57,6 +57,12 @@ class ActionSpace:
         """How many numbers store one action."""
         return self.n_numbers or 1
 
+    @property
+    def labels_by_column(self) -> list[tuple[Label, ...]]:
+        """Each column's part of every label; empty for continuous actions."""
+        parts = (label if isinstance(label, tuple) else (label,) for label in self.labels or ())
+        return list(zip(*parts, strict=True))
+
     def decode(self, stored: Floats) -> Any:
         """Return a (width,) stored action in the user's terms, or None if it is not known."""
         if self.labels is not None:  # neither NaN nor UNSEEN passes this test

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from abc_control.common.checks import whole
-from abc_control.corpus.events.preparing import Prepared
+from abc_control.corpus.events.prepared import Prepared
 from abc_control.corpus.events.reading import read_further, read_training
 from abc_control.corpus.log import ActionType, Log
 from abc_control.corpus.readers.arrays import read_arrays
@@ -120,14 +120,9 @@ class Dataset(Log):
         Raises:
             InputError: The table cannot be read in one way only; the message says where and why.
         """
-        roles = episode, time, action, reward, terminal, timeout, features, ignore, outcome
-        rest = categorical, encoding, sheet, max_steps, independent, start
-        columns = Columns(*roles, *rest, missing, empty, lagged, max_gap)
-        columns = replace(
-            columns, probability=probability, control=control, cluster=cluster, weight=weight
-        )
-        columns = replace(columns, duration=duration, event=event, horizon=horizon, harms=harms)
-        return cls._of(read_training(source, columns, action_type))
+        options = dict(locals())
+        del options["cls"], options["source"], options["action_type"]
+        return cls._of(read_training(source, Columns(**options), action_type))
 
     @classmethod
     def _of_episodes(cls, schema: Schema, episodes: Sequence[Sequence[ArrayLike]]) -> Dataset:

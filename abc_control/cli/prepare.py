@@ -19,7 +19,7 @@ def register(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from abc_control.corpus.events.log_file import check_path, companion
+    from abc_control.corpus.events.prepared import check_path, companion
     from abc_control.corpus.events.preparing import prepare
     from abc_control.corpus.events.recipe import EPISODE
 
@@ -31,11 +31,8 @@ def run(arguments: argparse.Namespace) -> None:
         f"Log       {counted(len(log), 'row')} in {counted(log[EPISODE].nunique(), 'episode')}"
     ]
     acted = log[log[EPISODE].duplicated(keep="last")]  # last rows hold only observations
-    for title, role in (
-        ("Observed", "observations"),
-        ("Actions", "actions"),
-        ("Outcomes", "outcomes"),
-    ):
+    titles = {"observations": "Observed", "actions": "Actions", "outcomes": "Outcomes"}
+    for role, title in titles.items():
         empty = {item.name: acted[item.name].isna().mean() for item in recipe.with_role(role)}
         names = [
             f"{name} ({share:.0%} empty)" if share > 0 else name for name, share in empty.items()

@@ -13,7 +13,7 @@ import numpy as np
 
 from abc_control.common.errors import InputError
 from abc_control.common.messages import warn
-from abc_control.corpus.events.log_file import recipe_beside
+from abc_control.corpus.events.prepared import recipe_behind
 from abc_control.corpus.readers.cells import numeric
 from abc_control.corpus.readers.cells.column import Column
 from abc_control.corpus.readers.cells.names import (
@@ -83,7 +83,7 @@ def in_folder(path: str, options: Columns) -> list[Shape]:
     if len(files) > _MOST_TABLES:
         raise InputError(f"{path} holds over {_MOST_TABLES} tables. Name one, or a smaller folder.")
     shapes = []
-    for file in (os.path.join(path, f.name) for f in files if not recipe_beside(f)):
+    for file in (os.path.join(path, f.name) for f in files if not recipe_behind(f)):
         try:
             table = read_table(file, options.request())
         except InputError as error:

@@ -12,7 +12,7 @@ from abc_control.common.errors import InputError
 from abc_control.common.files import atomic_write, check_destination
 from abc_control.corpus.events.column_guesses import Shape
 from abc_control.corpus.events.recipe import EPISODE, TERMINAL, TIME
-from abc_control.corpus.events.tidying import repeats
+from abc_control.corpus.events.tables import repeats
 from abc_control.corpus.readers.cells.names import name_key, vocabulary, words
 from abc_control.corpus.readers.cells.times import any_time_keys, dated, holds_times
 from abc_control.corpus.readers.roles.clocks import gaps_of

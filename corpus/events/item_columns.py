@@ -7,22 +7,32 @@ same thing one step later, over that step alone.
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from abc_control.common.errors import InputError
 from abc_control.corpus.events.grid import MAX_STEPS, Grid
 from abc_control.corpus.events.recipe import AS_BEFORE, NONE_GIVEN
-from abc_control.corpus.events.tables import Events
-from abc_control.corpus.events.tidying import repeats, rounded
+from abc_control.corpus.events.tables import Dropped, Events, repeats
+from abc_control.corpus.events.tidying import rounded
 from abc_control.corpus.readers.cells.labels import match_key
 from abc_control.solvers.arrays import Bools, Floats, Ints, spans
 
 
-def of_events(events: Events, slots: Ints, grid: Grid, hour: float) -> list[Any]:
-    """Return the item's column, and any of the time since its last measurement.
+def columns_of(events: Events, grid: Grid, hour: float, dropped: Dropped) -> list[Any]:
+    """Return the item's column, and any of the time since its last measurement."""
+    item = events.item
+    if item.kind == "facts" or item.whole:
+        return [_of_episodes(events, grid)]
+    if item.kind == "intervals":
+        return [_of_intervals(events, grid, hour)]
+    slots = grid.clock.slots(events)
+    if item.role != "observations":
+        lost = ~np.isin(grid.key(events.episode, slots - 1), grid.keys[~grid.closing])
+        dropped.note(f"the events of {item.name}", "they fall in no step", lost.sum())
+    return _of_events(events, slots, grid, hour)
 
-    Args:
-        slots: (n_events,) the first at which each can be seen.
-    """
+
+def _of_events(events: Events, slots: Ints, grid: Grid, hour: float) -> list[Any]:
     item = events.item
     ahead = int(item.role != "observations")
     keys, rows = grid.key(events.episode, slots), grid.keys + ahead
@@ -53,7 +63,7 @@ def of_events(events: Events, slots: Ints, grid: Grid, hour: float) -> list[Any]
     return columns
 
 
-def of_intervals(events: Events, grid: Grid, hour: float) -> list[Any]:
+def _of_intervals(events: Events, grid: Grid, hour: float) -> Any:
     """A stop matters only once it has come. In its last step, an episode counts until it ends."""
     item, clock = events.item, grid.clock
     ahead = int(item.role != "observations")
@@ -77,10 +87,10 @@ def of_intervals(events: Events, grid: Grid, hour: float) -> list[Any]:
         shares = lasted / (hour if item.take == "sum" else np.maximum(until - since, 1)[touched])
     touched, amounts = touched[shares > 0], (events.values[which] * shares)[shares > 0]
     values = rounded(np.bincount(touched, amounts, len(rows)).astype(float))
-    return [_written(values, np.bincount(touched, minlength=len(rows)) > 0, events)]
+    return _written(values, np.bincount(touched, minlength=len(rows)) > 0, events)
 
 
-def of_episodes(events: Events, grid: Grid) -> list[Any]:
+def _of_episodes(events: Events, grid: Grid) -> Any:
     """One value for each episode, on all its rows."""
     firsts = np.flatnonzero(~repeats(events.episode))
     counts = np.diff(firsts, append=len(events))
@@ -91,7 +101,7 @@ def of_episodes(events: Events, grid: Grid) -> list[Any]:
     positions = np.full(len(grid.clock.ends), -1)
     positions[events.episode[firsts]] = np.arange(len(firsts))
     positions = positions[grid.episodes]
-    return [_written(_at(values, positions), positions >= 0, events)]
+    return _written(_at(values, positions), positions >= 0, events)
 
 
 def _latest(events: Events, keys: Ints, rows: Ints, grid: Grid, among: Any = True) -> Ints:
@@ -111,8 +121,6 @@ def _at(array: Any, positions: Ints, otherwise: float = np.nan) -> Any:
 
 def _written(values: Floats, found: Bools, events: Events) -> Any:
     """The column as the log has it, with what the recipe says where there was no event."""
-    import pandas as pd
-
     none_given = events.item.empty == NONE_GIVEN
     if events.labels is None:
         return np.where(found, values, 0.0 if none_given else np.nan)

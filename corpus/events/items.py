@@ -8,7 +8,7 @@ held, and later events may hold nothing new that could be such an item.
 import difflib
 import hashlib
 import re
-from collections.abc import Collection
+from collections import Counter
 
 import numpy as np
 
@@ -31,30 +31,35 @@ class ItemColumn:
         self._keys = [_key(text) for text in self._texts]
         self._counts = np.bincount(column.cells[used], minlength=len(self._texts))
         named = [name for item in recipe.items if item.table == layout.name for name in item.item]
-        listed_keys = set(map(_key, [*named, *(layout.others or ())]))
+        listed_keys = set(map(_key, [*named, *layout.others]))
         self._spare = [
             at for at, key in enumerate(self._keys) if self._counts[at] and key not in listed_keys
         ]
 
     def rows_of(self, item: Item) -> Bools:
         wanted = set(map(_key, item.item))
-        return (
-            np.array([key in wanted for key in self._keys], bool)[self._column.cells] & self._used
-        )
+        chosen = np.array([key in wanted for key in self._keys], bool)
+        return chosen[self._column.cells] & self._used
 
-    def digests(self) -> list[str]:
-        """Of the names that the recipe does not list. A model keeps these, and not the names."""
-        return sorted({_digest(self._keys[at]) for at in self._spare})
+    def checked(self, items: list[Item], training: bool) -> Counter[str]:
+        """Count the rows of each name that is neither in the recipe nor known from its training.
 
-    def unasked(self, known: Collection[str] = ()) -> dict[str, int]:
-        """How many rows each of those names has, unless its digest is ``known``."""
-        found: dict[str, int] = {}
-        for at in self._spare:
-            if _digest(self._keys[at]) not in known:
-                found[self._texts[at]] = found.get(self._texts[at], 0) + int(self._counts[at])
-        return found
+        Training notes digests of those in the recipe. A model keeps these, and not the names.
+        """
+        recipe, table = self._recipe, self._layout.name
+        known = set((recipe.unasked or {}).get(table, ()))
+        digests = {at: _digest(self._keys[at]) for at in self._spare}
+        new = Counter[str]()
+        for at in (at for at in self._spare if digests[at] not in known):
+            new[self._texts[at]] += int(self._counts[at])
+        check = self._check_for_training if training else self._check_later
+        for item in items:
+            check(item, list(new))
+        if training:
+            recipe.unasked = (recipe.unasked or {}) | {table: sorted(set(digests.values()))}
+        return new
 
-    def check_for_training(self, item: Item) -> None:
+    def _check_for_training(self, item: Item, new: list[str]) -> None:
         """Every name that the item lists must occur, and no dose may hide under a misspelt one."""
         if absent := [name for name in item.item if _key(name) not in self._keys]:
             spelled = {text.casefold(): text for text in self._column.written}
@@ -65,13 +70,12 @@ class ItemColumn:
                 f"for.{hint} Its items are {listed([*spelled.values()], 40)}."
             )
         if item.empty != UNKNOWN:
-            self._refuse([name for name in self.unasked() if _misspells(name, item)], item)
+            self._refuse([name for name in new if _misspells(name, item)], item)
 
-    def check_later(self, item: Item, known: Collection[str] | None) -> None:
-        """Stop at a new name that could be the item. ``known`` is None for an older model."""
-        new, absent = list(self.unasked(known or ())), not self.rows_of(item).any()
-        silent = item.empty != UNKNOWN
-        if (silent and absent) if known is None else (silent or absent):
+    def _check_later(self, item: Item, new: list[str]) -> None:
+        """Stop at a new name that could be the item. To an older model, every name is new."""
+        silent, absent = item.empty != UNKNOWN, not self.rows_of(item).any()
+        if (silent and absent) if self._recipe.unasked is None else (silent or absent):
             self._refuse(new, item)
         self._refuse([name for name in new if _misspells(name, item)], item)
 
@@ -123,9 +127,8 @@ def _misspells(name: str, item: Item) -> bool:
     def slip(a: str, b: str) -> bool:
         if len(b) < _SHORTEST_MISSPELT or abs(len(a) - len(b)) > 2:
             return False
-        shared = sum(
-            part.size for part in difflib.SequenceMatcher(None, a, b).get_matching_blocks()
-        )
+        blocks = difflib.SequenceMatcher(None, a, b).get_matching_blocks()
+        shared = sum(block.size for block in blocks)
         return len(a) + len(b) - 2 * shared <= 2 and re.findall(r"\d+", a) == re.findall(r"\d+", b)
 
     return not name or any(slip(name.casefold(), own.casefold()) for own in item.item)

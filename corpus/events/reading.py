@@ -1,17 +1,14 @@
 """Hand prepared steps to the readers of logs: for training, and for a model that has a recipe."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from abc_control.common.errors import InputError
 from abc_control.common.messages import held_warnings, listed, warn
-from abc_control.corpus.events.log_file import companion, recipe_beside
-from abc_control.corpus.events.preparing import Prepared, in_folder, steps_of
+from abc_control.corpus.events.prepared import Prepared, companion, recipe_behind
 from abc_control.corpus.events.recipe import (
     EPISODE,
     TERMINAL,
@@ -34,8 +31,7 @@ from abc_control.corpus.schema import Schema
 from abc_control.solvers.arrays import Ints
 
 
-@dataclass(frozen=True, eq=False)
-class Steps:
+class Steps(NamedTuple):
     """A prepared log with its roles, and the stored recipe if that still describes it."""
 
     table: Table
@@ -57,13 +53,10 @@ def prepared_steps(source: Any, given: Columns, action_type: ActionType | None) 
     if is_recipe(source):
         if odd := [key for key in ("missing", "encoding", "sheet") if getattr(given, key)]:
             raise InputError(f"give {odd[0]} in {source}, and not as an option.")
-        source = _told(steps_of(Recipe.of(source)))
-    if isinstance(source, Prepared):
-        recipe, unchanged = source._recipe, True
-    elif beside := recipe_beside(source):
-        recipe, unchanged = beside
-    else:
+        source = _prepared(Recipe.of(source))
+    if (behind := recipe_behind(source)) is None:
         return None
+    recipe, unchanged = behind
     if not unchanged:
         warn(
             f"{source} has changed since it was prepared. Its columns keep their roles, but a "
@@ -91,9 +84,13 @@ def _with_roles(given: Columns, recipe: Recipe) -> Columns:
     return replace(columns, categorical=[*labelled, *as_names(given.categorical)], empty=empty)
 
 
-def _told(prepared: Prepared) -> Prepared:
+def _prepared(recipe: Recipe, tables: Any = None, items: list[Item] | None = None) -> Prepared:
+    """Prepare, and warn of what is left out."""
+    from abc_control.corpus.events.preparing import steps_of  # which loads pandas
+
+    prepared = steps_of(recipe, tables, items)
     for line in prepared.dropped:
-        warn(f"{prepared._recipe.name}: left out {line}.")
+        warn(f"{recipe.name}: left out {line}.")
     return prepared
 
 
@@ -102,18 +99,12 @@ def read_further(
 ) -> tuple[Log, Table, Ints]:
     """As ``later_logs.read_further``, but a model with a recipe takes raw events too."""
     if schema.recipe is None:
-        if is_recipe(source):
-            source = _told(steps_of(Recipe.of(source)))
-        source = source.log if isinstance(source, Prepared) else source
-        return later_logs.read_further(source, schema, names, rewards)
-    recipe = Recipe.from_stored(schema.recipe)
-    if isinstance(source, Prepared):
-        _refuse_other_events(recipe, source._recipe)
-        source = source.log
-    elif beside := recipe_beside(source):
-        _refuse_other_events(recipe, beside[0])
+        source = _prepared(Recipe.of(source)) if is_recipe(source) else source
+    elif behind := recipe_behind(source):
+        _refuse_other_events(Recipe.from_stored(schema.recipe), behind[0])
     else:
         source = later_steps(source, schema, None, names, rewards)
+    source = source.log if isinstance(source, Prepared) else source
     return later_logs.read_further(source, schema, names, rewards)
 
 
@@ -121,9 +112,8 @@ def _refuse_other_events(ours: Recipe, theirs: Recipe) -> None:
     """For a log that was prepared apart from the model, and so without what its training met."""
     ours.refuse_other(theirs)
     for table in {item.table for item in ours.items if item.empty != UNKNOWN}:
-        if ours.unasked and set((theirs.unasked or {}).get(table, ())) - {
-            *ours.unasked.get(table, ())
-        }:
+        others = set((theirs.unasked or {}).get(table, ()))
+        if ours.unasked and not others.issubset(ours.unasked.get(table, ())):
             raise InputError(
                 f"the table {table!r} behind this log had items that the model's training did "
                 "not, and one may be a dose under another name. prepare lists them. Add each to "
@@ -138,18 +128,16 @@ def later_steps(
     if schema.recipe is None:
         raise InputError("only a model that was fitted from a recipe of events takes a time.")
     recipe = Recipe.from_stored(schema.recipe)
-    items = _needed(recipe, schema, names, rewards)
-    used = recipe.tables_for(items)
-    tables: Any
     if is_recipe(source):
         recipe.refuse_other(given := Recipe.of(source))
-        recipe = given.having_met(recipe.unasked, recipe.units)
-        items = _needed(recipe, schema, names, rewards)
-        tables = {}
-    elif isinstance(source, Mapping) and TIME not in source:
+        given.unasked, given.units = recipe.unasked, recipe.units
+        recipe, source = given, {}
+    items = _needed(recipe, schema, names, rewards)
+    used = recipe.tables_for(items)
+    if isinstance(source, Mapping) and TIME not in source:
         tables = dict(source)
     elif _holds_tables(source, recipe):
-        tables = {layout.name: in_folder(layout, Path(source).expanduser()) for layout, _ in used}
+        tables = {layout.name: layout.file_in(source) for layout, _ in used}
     else:
         wanted = request(*used[0])
         with held_warnings() as caught:
@@ -168,7 +156,7 @@ def later_steps(
             warn(message)
         tables = {used[0][0].name: table}
     tables |= {} if at is None else {"at": at}
-    log = _told(steps_of(recipe, tables, items)).log
+    log = _prepared(recipe, tables, items).log
     if tables.get("at") is None or rewards or TERMINAL not in log:
         return log
     running = log[log.groupby(EPISODE, observed=True)[TERMINAL].transform("max") == 0]
@@ -191,9 +179,9 @@ def _holds_tables(source: Any, recipe: Recipe) -> bool:
 def _needed(recipe: Recipe, schema: Schema, names: Sequence[str], rewards: bool) -> list[Item]:
     """The items to read, with the types that training found. A few events may not show them."""
     labelled = {feature.name: feature.labels is not None for feature in schema.features}
-    choices = [a if isinstance(a, tuple) else (a,) for a in schema.action.labels or ()]
-    for at, name in enumerate(schema.action.columns):
-        labelled[name] = any(isinstance(choice[at], str) for choice in choices)
+    labelled |= dict.fromkeys(schema.action.columns, False)
+    for name, labels in zip(schema.action.columns, schema.action.labels_by_column, strict=False):
+        labelled[name] = any(isinstance(label, str) for label in labels)
     asked = set(map(name_key, names))
     return [
         item if item.labels else replace(item, labels=labelled.get(item.name))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import difflib
 import json
 import os
@@ -11,7 +10,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path, PureWindowsPath
-from types import MappingProxyType
 from typing import Any
 
 from abc_control.common.errors import InputError
@@ -89,6 +87,7 @@ class Layout:
 
     name: str
     times: dict[str, list[str]]
+    others: list[str]
     file: str | None = None
     sheet: str | None = None
     encoding: str | None = None
@@ -99,15 +98,22 @@ class Layout:
     units: str | None = None
     where: str | None = None
     stop_day: str | None = None
-    others: list[str] | None = None
 
     @property
     def kind(self) -> str:
-        return "events" if "time" in self.times else "intervals" if self.lasts else "facts"
+        if "time" in self.times:
+            return "events"
+        return "intervals" if "start" in self.times else "facts"
 
-    @property
-    def lasts(self) -> bool:
-        return "start" in self.times
+    def file_in(self, folder: str | os.PathLike[str]) -> Path:
+        """The file with the name in the recipe, or else with the table's name and any ending."""
+        paths = sorted(Path(folder).expanduser().iterdir())
+        same = [path for path in paths if path.name == base_name(self.file)]
+        found = same or [path for path in paths if path.name.split(".")[0] == self.name]
+        if len(found) != 1:
+            wanted = base_name(self.file or f"{self.name}.csv")
+            raise InputError(f"{folder} must hold one file for the table {self.name!r}: {wanted}.")
+        return found[0]
 
 
 @dataclass(frozen=True)
@@ -115,6 +121,7 @@ class Item:
     """One column of the log. ``take`` is None where the type of its values decides.
 
     Attributes:
+        kind: That of its table.
         item: Its names in the table's item column, or else the column that holds it.
         window: In steps.
         whole: Whether it is an outcome of the episode, not of a step.
@@ -122,6 +129,7 @@ class Item:
 
     name: str
     role: str
+    kind: str
     table: str
     item: list[str]
     empty: str
@@ -152,11 +160,10 @@ class Recipe:
         units: By item, the unit that training met.
     """
 
-    unasked: Mapping[str, list[str]] | None = None
-    units: Mapping[str, str] = MappingProxyType({})
-
     def __init__(self, written: Mapping[str, Any], name: str, folder: Path | None = None) -> None:
         self.name, self.folder = name, folder
+        self.unasked: dict[str, list[str]] | None = None
+        self.units: dict[str, str] = {}
         try:
             self._read(_checked(written, _TOP, "the recipe"))
         except InputError as error:
@@ -175,19 +182,11 @@ class Recipe:
         try:
             written = json.loads(text)
             met = written.pop("met", {})
-            return cls(written, "the stored recipe").having_met(**met)
+            recipe = cls(written, "the stored recipe")
+            recipe.unasked, recipe.units = met.get("unasked"), dict(met.get("units") or {})
         except (json.JSONDecodeError, TypeError, AttributeError, RecursionError):
             raise InputError("the stored recipe is damaged. Prepare or fit again.") from None
-
-    def having_met(
-        self,
-        unasked: Mapping[str, list[str]] | None = None,
-        units: Mapping[str, str] | None = None,
-    ) -> Recipe:
-        """The same, with what training found in the tables."""
-        trained = copy.copy(self)
-        trained.unasked, trained.units = unasked, dict(units or {})
-        return trained
+        return recipe
 
     def stored(self) -> str:
         """The recipe as JSON. Of its paths, only the files' own names stay."""
@@ -207,6 +206,16 @@ class Recipe:
             (t, [item for item in items if item.table == t.name]) for t in self.tables.values()
         ]
         return [(t, own) for t, own in pairs if own or {"begins", "ends"} & t.times.keys()]
+
+    def measures(self, item: Item) -> bool:
+        """Whether its events are measurements, which may precede an action at the same time."""
+
+        def sources(item: Item) -> set[tuple[str, str]]:
+            file = self.tables[item.table].file
+            return {(file or item.table, name_key(name)) for name in item.item}
+
+        acts = any(sources(item) & sources(other) for other in self.with_role("actions"))
+        return item.kind == "events" and not acts
 
     def options(self) -> dict[str, Any]:
         """The arguments with which ``Dataset.read`` takes the prepared log."""
@@ -262,6 +271,7 @@ class Recipe:
             if key not in top or top[key] == {}:
                 raise InputError(f"the recipe has no {key}. Add {need}.")
         self.has_units = isinstance(top["step"], str)
+        self.hour = HOUR if self.has_units else SECOND  # the unit of ages and of rates
         self.step = self._span(top["step"], "step")
         self.max_gap = self._span(top["max_gap"], "max_gap") if "max_gap" in top else None
         self.unit: float | None = _unit(top["unit"]) if "unit" in top else None
@@ -342,7 +352,7 @@ class Recipe:
             raise InputError(f"{title}: intervals give no outcome of an episode. Use reward.")
         if whole and kind == "events" and name_key(name) in self._paid["reward"]:
             raise InputError(f"{title} is in both reward and outcome. List it under two names.")
-        return Item(name, role, whole=whole, **keys)
+        return Item(name, role, kind, whole=whole, **keys)
 
     def _check_together(self) -> None:
         names = [EPISODE, TIME, TERMINAL, *(name for item in self.items for name in item.columns)]
@@ -366,8 +376,7 @@ class Recipe:
             )
         final = [(i.table, name_key(i.item[0])) for i in outcomes if i.whole]
         for item in self.with_role("observations"):
-            timeless = self.tables[item.table].kind == "facts"
-            if timeless and (item.table, name_key(item.item[0])) in final:
+            if item.kind == "facts" and (item.table, name_key(item.item[0])) in final:
                 raise InputError(f"{item.title} is the outcome, which no step can have known.")
         if len({table.episode is None for table in tables}) > 1:
             raise InputError("give episode in every table, or in none if all is one episode.")
@@ -410,9 +419,8 @@ def _layout(name: str, given: Any) -> Layout:
     if name == "at":
         raise InputError(f'{title} needs another name, as "at" gives the time of a decision.')
     Columns(encoding=keys.get("encoding")).request()
-    if "others" in keys:
-        keys["others"] = as_names(keys["others"])
-    return Layout(name, times, **keys)
+    others = as_names(keys.pop("others", None))
+    return Layout(name, times, others, **keys)
 
 
 def _checked(given: Any, allowed: dict[str, Any], title: str) -> dict[str, Any]:

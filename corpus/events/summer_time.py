@@ -8,10 +8,11 @@ from such an hour count as known at its end, and a step that holds only part of 
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from abc_control.corpus.events.grid import Clock, Grid
 from abc_control.corpus.events.recipe import HOUR, NEVER
-from abc_control.corpus.events.tables import Events
+from abc_control.corpus.events.tables import Events, Raw
 from abc_control.solvers.arrays import Bools, Ints
 
 _ZONES = (
@@ -32,9 +33,8 @@ class RepeatedHours:
     hours: Ints
 
     @classmethod
-    def among(cls, timed: list[Events], clock: Clock) -> "RepeatedHours":
-        import pandas as pd
-
+    def among(cls, raws: list[Raw], clock: Clock) -> "RepeatedHours":
+        timed = [one for raw in raws for one in raw.events if one.item.kind != "facts"]
         hours = [pd.unique(ticks // HOUR) for one in timed for ticks in (one.time, one.known)]
         possible = _ambiguous(np.unique(np.concatenate([np.empty(0, np.int64), *hours])))
         found: set[tuple[int, int]] = set()
@@ -52,8 +52,9 @@ class RepeatedHours:
         return cls(episodes[first != last], hours_of[first != last])
 
     def delayed(self, events: Events) -> Events:
-        """The readings, known no sooner than the end of such an hour."""
-        if not len(self.hours):
+        """Make readings known no sooner than the end of such an hour."""
+        item = events.item
+        if not len(self.hours) or item.role != "observations" or item.kind != "events":
             return events
         inside = self._holds(events.episode, events.known) & (events.known < NEVER)
         ends = (events.known // HOUR + 1) * HOUR - 1
@@ -76,8 +77,6 @@ class RepeatedHours:
 
 def _ambiguous(hours: Ints) -> Ints:
     """Those hours since 1970 that some zone had twice."""
-    import pandas as pd
-
     hours = hours[(hours > _YEARS[0]) & (hours < _YEARS[1])]
     clock = pd.DatetimeIndex(hours.astype("M8[h]"))
     placed = (clock.tz_localize(zone, "NaT", "shift_forward") for zone in _ZONES)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -81,13 +80,17 @@ class Events:
         return InputError(f"{self.origin.name}, {self.origin.row(self.rows[position])}: {problem}")
 
 
+def repeats(*arrays: Any) -> Bools:
+    """Whether each entry is, in every array, the same as the one before."""
+    same = np.arange(len(arrays[0])) > 0
+    for array in arrays:
+        same[1:] &= array[1:] == array[:-1]
+    return same
+
+
 @dataclass(eq=False)
 class Raw:
-    """One table, read. Its ``episodes`` and those of its events are positions in its ``ids``.
-
-    Attributes:
-        unasked, units: What a ``Recipe`` keeps under these names.
-    """
+    """One table, read. Its ``episodes`` and those of its events are positions in its ``ids``."""
 
     layout: Layout
     origin: Origin
@@ -95,8 +98,6 @@ class Raw:
     episodes: Ints
     times: dict[str, Times]
     events: list[Events] = field(default_factory=list)
-    unasked: list[str] = field(default_factory=list)
-    units: dict[str, str] = field(default_factory=dict)
 
 
 def request(layout: Layout, items: list[Item]) -> Request:
@@ -105,10 +106,10 @@ def request(layout: Layout, items: list[Item]) -> Request:
     values = [layout.value] if layout.item else [item.item[0] for item in items]
     named = [*as_text, *filter(None, values), *(column_names(layout.where) if layout.where else ())]
     as_text += [item.item[0] for item in items if item.labels and not layout.item]
-    return Request(named, as_text, False, (), layout.encoding, layout.sheet)
+    return Request(named, as_text, others=False, encoding=layout.encoding, sheet=layout.sheet)
 
 
-def table_of(source: Any, wanted: Request, may_be_empty: bool) -> Table:
+def _table(source: Any, wanted: Request, may_be_empty: bool) -> Table:
     try:
         return source if isinstance(source, Table) else read_table(source, wanted)
     except InputError as error:
@@ -122,8 +123,11 @@ def table_of(source: Any, wanted: Request, may_be_empty: bool) -> Table:
 def read_raw(
     recipe: Recipe, layout: Layout, items: list[Item], source: Any, training: bool, dropped: Dropped
 ) -> Raw:
-    """Read one table. Outside training it may be empty, and lack items or the episodes' ends."""
-    table = table_of(source, request(layout, items), may_be_empty=not training)
+    """Read one table. In training, note in the recipe which other items and which units it has.
+
+    Outside training it may be empty, and lack items or the episodes' ends.
+    """
+    table = _table(source, request(layout, items), may_be_empty=not training)
     refuse_summary_rows(table)
     what = f"the rows of {layout.name}"
 
@@ -153,8 +157,9 @@ def read_raw(
         filled = ~find(layout.value, "value").empty if layout.value else True
         named = find(layout.item, "item").as_text()
         names = ItemColumn(named, used & (filled | ~named.empty), recipe, layout)
-        _check_names(names, items, recipe, layout, training, dropped)
-        raw.unasked = names.digests()
+        unasked = names.checked(items, training)
+        reason = f"the recipe does not ask for {listed(list(unasked))}"
+        dropped.note(what, reason, unasked.total())
     for item in items:
         if names:
             rows = np.flatnonzero(names.rows_of(item))
@@ -165,29 +170,11 @@ def read_raw(
             column = part_of(column, rows)
         if layout.units and len(rows):
             units = part_of(find(layout.units, "units").as_text(), rows)
-            if unit := unit_of(units, item, recipe.units.get(item.name)):
-                raw.units[item.name] = unit
+            unit = unit_of(units, item, recipe.units.get(item.name))
+            if unit and training:
+                recipe.units[item.name] = unit
         raw.events.append(_placed(_events(raw, item, rows, column, recipe, training), dropped))
     return raw
-
-
-def _check_names(
-    names: ItemColumn,
-    items: list[Item],
-    recipe: Recipe,
-    layout: Layout,
-    training: bool,
-    dropped: Dropped,
-) -> None:
-    known = None if training or recipe.unasked is None else set(recipe.unasked.get(layout.name, ()))
-    for item in items:
-        if training:
-            names.check_for_training(item)
-        else:
-            names.check_later(item, known)
-    unasked = names.unasked(known or ())
-    reason = f"the recipe does not ask for {listed(list(unasked))}"
-    dropped.note(f"the rows of {layout.name}", reason, sum(unasked.values()))
 
 
 def _events(
@@ -199,7 +186,7 @@ def _events(
     when = [times.ticks[rows] for key, times in raw.times.items() if key not in ("begins", "ends")]
     time, later = (when or [np.zeros(len(rows), np.int64)])[0], when[1:]
     known = np.maximum(time, *later) if "known" in raw.times else time
-    stop = later[0] if raw.layout.lasts else time
+    stop = later[0] if item.kind == "intervals" else time
     blank = column.empty if column and len(rows) else np.zeros(len(rows), bool)
     episodes = raw.episodes[rows]
     return Events(item, raw.origin, rows, episodes, time, known, stop, values, blank, labels)
@@ -213,9 +200,7 @@ def _refuse_unused_arrival(table: Table, layout: Layout, source: Any) -> None:
     if not (names := [name for name in spare if ARRIVAL_WORDS.intersection(words(name))]):
         return
     with held_warnings():
-        wanted = Request(
-            [*names, *layout.times["time"]], names, False, (), layout.encoding, layout.sheet
-        )
+        wanted = replace(request(layout, []), named=[*names, *layout.times["time"]], as_text=names)
         columns = read_table(source, wanted).columns.values()
     for column in (one for one in columns if one.name in names and holds_times(one)):
         raise InputError(
@@ -252,8 +237,18 @@ def _id(text: str) -> str:
     return re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", text))
 
 
-def joined_ids(raws: list[Raw]) -> tuple[list[str], Mapping[Raw, Ints]]:
-    """Return the sorted ids of all tables and, by table, where its own are; last comes -1."""
+def _refuse_strangers(raws: list[Raw]) -> None:
+    for raw in raws if raws[1:] else ():
+        others = {name for other in raws if other is not raw for name in other.ids}
+        if others.isdisjoint(raw.ids):
+            raise InputError(
+                f"{raw.origin.name} shares no episode with the other tables: it has "
+                f"{listed(raw.ids, 3)}, and they have {listed(sorted(others), 3)}. Check episode."
+            )
+
+
+def join_ids(raws: list[Raw], training: bool) -> list[str]:
+    """Give every table the sorted ids of them all, and return those."""
     ids = {name for raw in raws for name in raw.ids}
     whole = all(name.isdecimal() for name in ids)
     ordered = sorted(ids, key=lambda name: (len(name) * whole, name))
@@ -264,5 +259,10 @@ def joined_ids(raws: list[Raw]) -> tuple[list[str], Mapping[Raw, Ints]]:
                 f"the episode ids {listed([other, name])} differ only in letter case or leading "
                 "zeros. Spell one episode in one way, and two in clearly different ways."
             )
+    _refuse_strangers([raw for raw in raws if training or raw.ids])
     positions = {name: position for position, name in enumerate(ordered)}
-    return ordered, {raw: np.array([*map(positions.get, raw.ids), -1], np.int32) for raw in raws}
+    for raw in raws:
+        moved: Any = np.array([*map(positions.get, raw.ids), -1], np.int32)  # -1 stays
+        raw.ids, raw.episodes = ordered, moved[raw.episodes]
+        raw.events = [replace(events, episode=moved[events.episode]) for events in raw.events]
+    return ordered

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from abc_control.common.errors import InputError
 from abc_control.corpus.events.recipe import HOUR, NEVER, SECOND, Recipe
@@ -109,8 +110,6 @@ def common_kind(columns: list[Times]) -> str:
 
 def written(ticks: Ints, kind: str, recipe: Recipe) -> Any:
     """The log's column of times: dates, or numbers in the tables' unit or in seconds."""
-    import pandas as pd
-
     if kind in (LOCAL, ZONED):
         return pd.DatetimeIndex(ticks.view("M8[us]"), tz="UTC" if kind == ZONED else None)
     numbers = ticks / (recipe.unit or SECOND)

@@ -21,23 +21,20 @@ _ADVICE = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Part(Origin):
     """Some of a table's rows, which messages call by their places in the whole."""
 
-    whole: Origin | None = None
-    chosen: Ints | None = None
+    whole: Origin
+    chosen: Ints
 
     def row(self, row: int) -> str:
-        assert self.whole is not None
-        assert self.chosen is not None
         return self.whole.row(int(self.chosen[row]))
 
 
 def part_of(column: Column, rows: Ints) -> Column:
-    origin = _Part(
-        column.origin.name, None, column.origin.decimal, whole=column.origin, chosen=rows
-    )
+    whole = column.origin
+    origin = _Part(whole.name, decimal=whole.decimal, whole=whole, chosen=rows)
     return replace(column.taken(rows), origin=origin)
 
 

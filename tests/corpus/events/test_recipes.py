@@ -193,7 +193,7 @@ def test_what_is_unclear_is_refused_with_its_cause(old, new, message):
 
 
 def test_mixed_units_and_zones_are_refused():
-    recipe, table = tomllib.loads(RECIPE), pd.read_csv(written() and "events.csv")
+    recipe, table = tomllib.loads(RECIPE), pd.read_csv(io.StringIO(EVENTS))
     recipe["tables"]["events"] |= {"units": "unit", "known": "out"}
     table = table.assign(unit=["C", "mg", "mg", "F", "", "C"], out=table.when)
     with pytest.raises(InputError, match="comes in 'C', 'F'"):
@@ -208,12 +208,8 @@ def test_text_is_no_formula_in_the_saved_log_and_is_read_back_as_it_was():
     events = EVENTS.replace("\na,", "\n@a,").replace("09:40", "11:40").replace("high", '"=1;+2"')
     prepare(written(RECIPE.replace("temp = {}", '"=m" = { item = "Mode" }'), events)).save("s.csv")
     for mark in ",;":
-        cells = [
-            c
-            for row in csv.reader(Path("s.csv").read_text("utf-8").split("\n"), delimiter=mark)
-            for c in row
-        ]
-        assert not any(cell.startswith(tuple("=+@")) for cell in cells)
+        for row in csv.reader(Path("s.csv").read_text("utf-8").split("\n"), delimiter=mark):
+            assert not any(cell.startswith(("=", "+", "@")) for cell in row)
     data = Dataset.read("s.csv")
     assert (data.episode_ids, data.schema.features[0].name) == (("@a",), "=m")
     assert data.schema.features[0].labels == ("=1;+2",)
@@ -232,14 +228,13 @@ def test_prepare_replaces_only_its_own_unchanged_log(cli):
 
 def test_inspect_drafts_a_recipe_in_which_text_stays_text(cli):
     odd = 'T"\\ \x7f\n[actions]'
-    pd.read_csv(written() and "events.csv").replace("Temp", odd).to_csv("events.csv", index=False)
+    written()
+    pd.read_csv("events.csv").replace("Temp", odd).to_csv("events.csv", index=False)
     found = json.loads(cli("inspect", "events.csv", "--json")[1])
     draft = tomllib.loads(found["recipe"])
     assert draft["tables"] == tomllib.loads(RECIPE)["tables"]
-    assert (draft["observations"]["t_actions"]["item"], draft["actions"]) == (
-        " ".join(odd.split()),
-        {},
-    )
+    assert draft["observations"]["t_actions"]["item"] == " ".join(odd.split())
+    assert draft["actions"] == {}
     assert "will not be replaced" in cli("inspect", "events.csv", "--recipe", "r.toml")[2]
 
 

@@ -1,4 +1,4 @@
-"""A prepared log on disk, and the file beside it that holds its recipe and its checksum."""
+"""A prepared log: in memory, and on disk with a file beside it for its recipe and checksum."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import hashlib
 import json
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from abc_control.common.errors import InputError, require
+from abc_control.common.errors import InputError
 from abc_control.common.files import atomic_write, check_destination, file_name, read_bytes
-from abc_control.corpus.events.recipe import Recipe
+from abc_control.corpus.events.recipe import EPISODE, Recipe
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,12 +23,51 @@ _FORMULA = re.compile(r'(^|[;,|\t"])(\s*)(?=[=+@-])')
 _NEGATIVE = re.compile(r"-\d+(\.\d+)?")
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Prepared:
+    """A log made from events. ``Dataset.read`` and a controller's methods take it as it is.
+
+    Attributes:
+        log: One row for each step, and a last one for what was known at the episode's end.
+        dropped: What was left out, and why.
+    """
+
+    log: pd.DataFrame
+    dropped: list[str]
+    _recipe: Recipe
+    _inputs: list[Any]
+
+    def __repr__(self) -> str:
+        return f"Prepared({len(self.log)} rows, {self.log[EPISODE].nunique()} episodes)"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the log as CSV or Parquet, and its recipe beside it, with ".recipe" added.
+
+        Raises:
+            InputError: The path holds anything but an unchanged log from an earlier call.
+        """
+        log = check_path(path)
+        if log.resolve() in (Path(source).expanduser().resolve() for source in self._inputs):
+            raise InputError(f"{log} is one of the recipe's tables. Choose another name.")
+        with atomic_write(companion(log)) as beside, atomic_write(log) as file:
+            if log.suffix.lower() == ".parquet":
+                self.log.to_parquet(file, index=False)
+            else:
+                _write_csv(self.log, file)
+            file.flush()
+            recipe = json.loads(self._recipe.stored())
+            stored = {"kind": _KIND, "sha256": _digest(file.name), "recipe": recipe}
+            beside.write(json.dumps(stored).encode() + b"\n")
+
+
 def companion(log: Path) -> Path:
     return log.with_name(f"{log.name}.recipe")
 
 
-def recipe_beside(source: object) -> tuple[Recipe, bool] | None:
-    """If this is a saved log: its recipe, and whether the log is still as it was written."""
+def recipe_behind(source: object) -> tuple[Recipe, bool] | None:
+    """If this is a prepared log: its recipe, and whether the log is still as it was written."""
+    if isinstance(source, Prepared):
+        return source._recipe, True
     if not isinstance(source, str | os.PathLike):
         return None
     log = Path(os.path.expanduser(source))
@@ -47,26 +87,10 @@ def check_path(path: str | os.PathLike[str]) -> Path:
     log = Path(os.path.expanduser(file_name(path, "the log")))
     if log.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"the log's name must end in .csv or .parquet, unlike {log}.")
-    if log.suffix.lower() == ".parquet":
-        require("pyarrow", "arrow")
-    beside = recipe_beside(log)
+    beside = recipe_behind(log)
     check_destination(log, "a log as prepare left it", lambda _: bool(beside and beside[1]))
     check_destination(companion(log), "a log's recipe", lambda head: head.startswith(_START))
     return log
-
-
-def save(frame: pd.DataFrame, recipe: Recipe, path: Any, inputs: list[Any]) -> None:
-    log = check_path(path)
-    if log.resolve() in (Path(source).expanduser().resolve() for source in inputs):
-        raise InputError(f"{log} is one of the recipe's tables. Choose another name.")
-    with atomic_write(companion(log)) as beside, atomic_write(log) as file:
-        if log.suffix.lower() == ".parquet":
-            frame.to_parquet(file, index=False)
-        else:
-            _write_csv(frame, file)
-        file.flush()
-        stored = {"kind": _KIND, "sha256": _digest(file.name)}
-        beside.write(json.dumps(stored | {"recipe": json.loads(recipe.stored())}).encode() + b"\n")
 
 
 def _write_csv(frame: pd.DataFrame, file: BinaryIO) -> None:
