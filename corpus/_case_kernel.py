@@ -116,10 +116,8 @@ def compare(
                 for j in range(len(features)):
                     gap = observations[row, features[j]] - presents[owners[q], features[j]]
                     if gap == gap:
-                        gap, share = (
-                            1.0 * (gap != 0) if labelled[j] else gap,
-                            weights[q, i] / n_read,
-                        )
+                        gap = 1.0 * (gap != 0) if labelled[j] else gap
+                        share = weights[q, i] / n_read
                         moments[0, q, j] += share
                         moments[1, q, j] += share * gap
                         moments[2, q, j] += share * gap * gap

@@ -64,10 +64,8 @@ class Limits:
 def limits_of(given: Any) -> Limits | None:
     """Take limits, or their fields as a file holds them. None if they limit nothing."""
     if isinstance(given, Mapping):
-        names, given = (
-            [field.name for field in fields(Limits)],
-            {str(key).replace("-", "_"): value for key, value in given.items()},
-        )
+        names = [field.name for field in fields(Limits)]
+        given = {str(key).replace("-", "_"): value for key, value in given.items()}
         if unknown := [key for key in given if key not in names]:
             raise InputError(f"{quoted(unknown[0])} is no limit. They are {listed(names)}.")
         given = Limits(**given)

@@ -126,7 +126,7 @@ def _held(data: Dataset) -> dict[str, Callable[[], NDArray[Any]]]:
     for j, feature in enumerate(schema.features):
         getters[feature.name] = partial(decoded, data.observations[:, j], feature.labels)
     for j, name in enumerate(space.columns):
-        labels = space.labels and [a[j] if isinstance(a, tuple) else a for a in space.labels]
+        labels = space.labels_by_column[j] if space.discrete else None
         getters[name] = partial(decoded, data.actions[:, 0 if space.discrete else j], labels)
     ended = data.terminal[data.episodes]
     for flag, rows in ((schema.terminal, ended), (schema.timeout, ~ended)):

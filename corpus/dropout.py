@@ -54,10 +54,8 @@ def leaving_hazards(data: Log, lost: Bools) -> Floats | None:
     rows = np.flatnonzero(~leaves)
     thinning = len(rows) // _MOST_ROWS + 1
     rows = np.append(rows[::thinning], np.flatnonzero(leaves))
-    counts, clock = (
-        np.where(leaves[rows], 1.0, thinning),
-        _terms(data.steps.astype(float), False, rows),
-    )
+    counts = np.where(leaves[rows], 1.0, thinning)
+    clock = _terms(data.steps.astype(float), False, rows)
     terms = [clock, *(_terms(*column, rows) for column in _columns(data))]
     fits, deviances = [], []
     for design in (clock(rows), np.hstack([term(rows) for term in terms])):
@@ -130,9 +128,8 @@ def _weighed(data: AnyLog, lost: Bools, staying: Floats) -> AnyLog:
         return data
     gone, weights = lost[data.episodes], (1 / staying.clip(_RAREST))[data.episodes]
     weights = np.where(gone, 0.0, weights if data.weights is None else weights * data.weights)
-    return replace(
-        data, weights=weights, unpaid=gone if data.unpaid is None else gone | data.unpaid
-    )
+    unpaid = gone if data.unpaid is None else gone | data.unpaid
+    return replace(data, weights=weights, unpaid=unpaid)
 
 
 def _columns(data: Log) -> list[tuple[Floats, bool]]:

@@ -73,9 +73,8 @@ class Recogniser:
             return True
         chance = (opening + n_alike - 1) * going_on ** (min(n_steps, length) - 1)
         chance /= data.n_episodes if named and n_steps > 1 else 1  # first episodes share an id
-        share = (
-            length / len(data) if data.n_episodes > 1 else 0.0
-        )  # of one, a single row is left out
+        # Of a log's only episode, a single row is left out.
+        share = length / len(data) if data.n_episodes > 1 else 0.0
         return chance <= _MOST_CHANCE and chance * share <= _MOST_LOSS
 
     @cached_property

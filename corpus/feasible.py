@@ -39,12 +39,9 @@ class Constraints:
     def __init__(self, limits: Limits, data: Log) -> None:
         self.limits, self.schema, self.space = limits, data.schema, data.schema.action
         self.look_back = limits.min_hold + 1
-        parts = (a if isinstance(a, tuple) else (a,) for a in self.space.labels or ())
-        self._labels = [_column(cells) for cells in zip(*parts, strict=True)]
-        self.low, self.high, self.max_change = (
-            self._by_column(name, none)
-            for name, none in (("low", -np.inf), ("high", np.inf), ("max_change", np.inf))
-        )
+        self._labels = [_column(cells) for cells in self.space.labels_by_column]
+        self.low, self.high = self._by_column("low", -np.inf), self._by_column("high", np.inf)
+        self.max_change = self._by_column("max_change", np.inf)
         if limits.max_departure is not None and self.space.discrete:
             raise InputError("max_departure needs continuous actions. For labels, use forbid.")
         self.max_departure = self._by_column("max_departure", np.inf)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abc_control.common.errors import InputError
+from abc_control.common.messages import listed
 from abc_control.corpus.labels import label_key
 from abc_control.corpus.schema import Schema
 from abc_control.solvers.arrays import Bools, Floats, Ints
@@ -110,8 +111,7 @@ class Log:
             if len(matches) == 1 and wanted is not None:
                 return matches[0]
         problem = "name an episode" if wanted is None else f"there is no episode {wanted!r}"
-        known = ", ".join(map(repr, ids[:8])) + (f" and {len(ids) - 8} more" if ids[8:] else "")
-        raise InputError(f"{problem}; the log has {known}.")
+        raise InputError(f"{problem}; the log has {listed(ids)}.")
 
     @cached_property
     def episodes(self) -> Ints:

@@ -170,14 +170,13 @@ def _described(summary: dict[str, Any], revalued: bool, old: Model, model: Model
         lines.append(f"Reward     {show(summary['reward'])}")
         lines += [f"Outcome    {show(summary['outcome'])}"] if summary["outcome"] else []
     size = f"{counted(len(data), 'row')} in {counted(data.n_episodes, 'episode')}"
-    seen = "was fitted again"
-    name = next((name for name in old.search.encoder.weights if "first" in name), "")
-    if name and old.search.encoder.weights[name] is model.search.encoder.weights.get(name):
-        seen = (
-            "has still seen the dropped rows, until a refit"
-            if summary["dropped"]
-            else "is unchanged"
-        )
-    elif not name:
+    name = next((name for name in old.search.encoder.weights if "first" in name), None)
+    if name is None:
         seen = "learns nothing"
+    elif old.search.encoder.weights[name] is not model.search.encoder.weights.get(name):
+        seen = "was fitted again"
+    elif summary["dropped"]:
+        seen = "has still seen the dropped rows, until a refit"
+    else:
+        seen = "is unchanged"
     return "\n".join([*lines, f"Model      {size}; the encoder {seen}"])

@@ -24,10 +24,8 @@ from abc_control.solvers.arrays import Bools
 
 def episodes_where(data: Dataset, condition: str, log: Source | None = None) -> list[EpisodeId]:
     """The ids of the episodes in which any row meets the condition."""
-    found, wholes = (
-        np.unique(data.episodes[_meeting(data, condition, log)]),
-        episodes_of(data).wholes()[1],
-    )
+    found = np.unique(data.episodes[_meeting(data, condition, log)])
+    wholes = episodes_of(data).wholes()[1]
     return [data.episode_ids[e] for e in np.flatnonzero(np.isin(wholes, wholes[found]))]
 
 
@@ -43,9 +41,8 @@ def _meeting(data: Dataset, condition: str, log: Source | None) -> Bools:
         )
     table = table_of(data, [condition], log)
     met = evaluate(condition, lambda name: cells_of(table.find(name, "used in the condition")))
-    if met.dtype != bool and not (
-        met.dtype == float and np.all((met * (met - 1) == 0) | np.isnan(met))
-    ):
+    flags = met.dtype == float and np.isin(met[~np.isnan(met)], (0, 1)).all()
+    if not (met.dtype == bool or flags):
         raise InputError(
             f"{quoted(condition)} is not a condition. Compare it with something, as in age > 80."
         )

@@ -43,10 +43,8 @@ def scrubbed(encoder: Encoder, data: Dataset) -> Encoder:
         weights[name] = np.ldexp(np.round(fraction * 2**_BITS) / 2**_BITS, exponent)
     weights["centre"] = np.zeros_like(weights["centre"])  # it moves every belief alike
     if "bounds" in weights:
-        weights |= {
-            "bounds": np.array(data.action_range),
-            "atoms": atoms_of(data.actions[data.acted]),
-        }
+        weights["bounds"] = np.array(data.action_range)
+        weights["atoms"] = atoms_of(data.actions[data.acted])
     if encoder.last_step:
         longest = np.diff(data.starts)[data.terminal].max(initial=2) - 1.0
         weights["last_step"] = np.rint(_scale_near(weights["last_step"], np.array([longest])))

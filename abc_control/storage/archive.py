@@ -12,6 +12,7 @@ import struct
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,10 @@ _ALIGNMENT = 64
 _LEAST_MAPPED = 2**28  # bytes; a smaller file is read, so that nothing depends on it afterwards
 _NAME_OFFSET = 30  # where a zip file has its first member's name
 _LARGEST_MANIFEST = 2**30
+_DAMAGE = (
+    *(zipfile.BadZipFile, struct.error, EOFError, OSError),
+    *(ValueError, KeyError, TypeError, RuntimeError),
+)
 _PATIENCE = 120  # seconds to wait for another edit to be written
 Arrays = dict[str, NDArray[Any]]
 
@@ -42,13 +47,13 @@ def check_model_path(path: str | PathLike[str]) -> None:
 
 
 def write_archive(path: str | PathLike[str], manifest: dict[str, Any], arrays: Arrays) -> str:
-    """Returns the checksum."""
+    """Return the checksum. A dataclass in the manifest is written as its fields."""
     check_model_path(path)
     manifest = {"format_version": FORMAT_VERSION, **manifest}
     kind = "sha256" if manifest["format_version"] == 1 else "xxh3"
-    digest = _DIGESTS[kind]()
+    digest, content = _DIGESTS[kind](), json.dumps(manifest, default=asdict).encode()
     with atomic_write(Path(path)) as file, zipfile.ZipFile(file, "w") as archive:
-        digest.update(_MANIFEST.encode() + (content := json.dumps(manifest).encode()))
+        digest.update(_MANIFEST.encode() + content)
         archive.writestr(zipfile.ZipInfo(_MANIFEST), content)  # undated: equal models, equal bytes
         for name, given in arrays.items():
             array, info = np.ascontiguousarray(given), zipfile.ZipInfo(f"{name}.npy")
@@ -115,10 +120,7 @@ def open_archive(
             return *_read_members(path, archive, content), None
     except InputError:
         raise
-    except (
-        zipfile.BadZipFile, ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError,
-        struct.error,
-    ) as error:  # fmt: skip
+    except _DAMAGE as error:
         raise damaged(path, error) from None
 
 

@@ -1,7 +1,5 @@
 """Keep a record of decisions, one JSON object a line, and make them again from it."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
@@ -39,7 +37,7 @@ _KEY = "abc_control_record"
 _NEW = "(new label)"
 _ROUNDING = 1e-6  # relative; machines differ by far less
 _appending = threading.Lock()
-DAMAGE = ValueError, KeyError, TypeError, IndexError, OverflowError, RecursionError
+DAMAGE = ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError
 """What reading a damaged line raises."""
 
 
@@ -145,18 +143,8 @@ def _outcome(decision: Recommendation) -> dict[str, Any]:
     """A case lists its nearest rows, and a digest that tells whether all its rows are the same."""
     whole = decision.to_dict()
     shared = "action", "supported", "value", "score", "residual"
-    own = (
-        "usual_action",
-        "advantage",
-        "clear",
-        "unfamiliar",
-        "unlike",
-        "logged",
-        "probabilities",
-        "cases",
-        *LIMITING,
-        *HARMING,
-    )
+    findings = "usual_action", "advantage", "clear", "unfamiliar", "unlike", "logged"
+    own = *findings, "probabilities", "cases", *LIMITING, *HARMING
     for listed, case in zip(whole["cases"], decision.cases, strict=True):
         del listed["ranges"]
         listed["rows"] = [{key: getattr(row, key) for key in ROW_KEYS} for row in case.nearest]
@@ -212,12 +200,11 @@ def _decide_again(model: Model, inputs: dict[str, Any], step: int) -> Recommenda
     epsilon, quantile, left_out = inputs["epsilon"], inputs["quantile"], inputs["left_out"]
     own = max(len(observations) - step - 1, 0)  # rows beyond its steps came before an outage
     before = observations[:own], actions[:own]
-    return decide_apart(
-        model, History(step, observations[own:], actions[own:], None, before),
-        data.episode_ids.index(left_out) if left_out in data.episode_ids else None,
-        epsilon=math.inf if epsilon is None and quantile is None else epsilon, quantile=quantile,
-        forbidden=forbidden, fallback=inputs.get("fallback"),
-    )  # fmt: skip
+    history = History(step, observations[own:], actions[own:], None, before)
+    position = data.episode_ids.index(left_out) if left_out in data.episode_ids else None
+    epsilon = math.inf if epsilon is None and quantile is None else epsilon
+    options = {"epsilon": epsilon, "quantile": quantile, "fallback": inputs.get("fallback")}
+    return decide_apart(model, history, position, forbidden=forbidden, **options)
 
 
 def _differences(then: dict[str, Any], now: dict[str, Any]) -> Iterator[str]:

@@ -11,6 +11,20 @@ from abc_control.method.model import Model
 from abc_control.method.results import HARMING, LIMITING
 
 _SHARED_IN_FORMAT_3 = 0.6  # of the noise
+_NONE_IF_ABSENT = {
+    "config": ["limits", "harm_limits"],
+    "data": ["components", "unpaid", "probabilities", "clusters", "weights", "harms"],
+    "scaler": ["flags"],
+    "cases": ["radii"],
+    "calibration": ["n_neighbors", "cohort_size", "effect", "errors", "bearing", "mean_effects"],
+    "model": ["expected", "folds", "step_weights", "harm_values", "courses"],
+}
+_OTHER_IF_ABSENT: dict[str, dict[str, Any]] = {
+    # Before max_cases, every row was a case, and so it stays one.
+    "config": {"heads": "all", "fallback": USUAL, "action_width": 0.0, "max_cases": 2**31},
+    "calibration": {"harms": [], "followed": [], "trust": 1.0},
+    "model": {"losses": []},
+}
 
 NOT_RECORDED = object()
 """Stands in a recorded decision for what its format did not hold."""
@@ -23,38 +37,17 @@ def migrate_model(manifest: dict[str, Any]) -> None:
     practice and without the distance to the cases, so it goes on deciding without them. Its stored
     searches are not read. No model before format 3 was tried in a world model.
     """
-    manifest["data"] = (
-        dict.fromkeys(("unpaid", "probabilities", "clusters", "weights", "harms"))
-        | manifest["data"]
-    )
-    manifest["scaler"].setdefault("flags", None)
-    manifest["config"] = {"heads": "all", "limits": None, "fallback": USUAL} | manifest["config"]
-    manifest["config"].setdefault("max_cases", 2**31)  # every row was a case, and stays one
-    manifest["model"] = {"step_weights": None, "losses": []} | manifest["model"]
-    manifest["model"] = {"harm_values": None, "courses": None} | manifest["model"]
-    manifest["config"].setdefault("harm_limits", None)
-    manifest["calibration"] = {"harms": [], "followed": []} | manifest["calibration"]
-    planned = manifest["encoder"]["kind"] == "planned"
-    shared = _SHARED_IN_FORMAT_3 * manifest["calibration"]["noise"] * planned
-    absent_figures = {"bearing": None, "trust": 1.0, "shared_error": shared, "mean_effects": None}
-    manifest["calibration"] = absent_figures | manifest["calibration"]
+    for section, keys in _NONE_IF_ABSENT.items():
+        absent = dict.fromkeys(keys) | _OTHER_IF_ABSENT.get(section, {})
+        manifest[section] = absent | manifest[section]
+    calibration, kind = manifest["calibration"], manifest["encoder"]["kind"]
+    shared = _SHARED_IN_FORMAT_3 * calibration["noise"] * (kind == "planned")
+    calibration.setdefault("shared_error", shared)
     if manifest["format_version"] == 1:
-        manifest["config"] = {"action_width": 0.0} | manifest["config"]
         manifest["config"] |= {"belief": "dynamics", "usual_practice": False, "distance_weight": 0}
-        absent = {
-            "data": ("components",),
-            "cases": ("radii",),
-            "calibration": ("n_neighbors", "cohort_size", "effect", "errors"),
-            "model": ("expected", "folds"),
-        }
-        for section, keys in absent.items():
-            manifest[section] = dict.fromkeys(keys) | manifest[section]
     if manifest["format_version"] < 3:
-        compared = manifest["calibration"]["errors"] is not None
-        manifest["calibration"]["predictable"] = (
-            compared and manifest["encoder"]["kind"] != "response"
-        )
-        manifest["calibration"]["ventures"], manifest["model"]["contest"] = [], None
+        calibration["predictable"] = calibration["errors"] is not None and kind != "response"
+        calibration["ventures"], manifest["model"]["contest"] = [], None
 
 
 def with_bearing(model: Model) -> Model:

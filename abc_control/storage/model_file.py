@@ -1,6 +1,6 @@
 """Save a model as named arrays and a manifest, and build it again from them."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -106,12 +106,7 @@ def save_model(model: Model, path: str | PathLike[str]) -> str:
         arrays |= {f"sums/{power}": array for power, array in enumerate(sums)}
     if encoder.own is not None:
         manifest["config"]["encoder"] = encoder.kind
-    manifest["config"]["limits"] = plain(search.config.limits)
     manifest["model"]["losses"] = plain(model.losses)
-    manifest["model"]["contest"] = model.contest and asdict(model.contest)
-    effects = model.calibration.mean_effects
-    manifest["calibration"]["mean_effects"] = effects and asdict(effects)
-    manifest["calibration"]["harms"] = [asdict(harm) for harm in model.calibration.harms]
     return write_archive(path, manifest, arrays)
 
 
@@ -182,22 +177,16 @@ def _build(manifest: dict[str, Any], arrays: Arrays, own: Any) -> Model:
     schema = Schema.from_json(manifest["schema"])
     parts["config"] |= {} if own is None else {"encoder": own}
     parts["model"]["losses"] = tuple(map(tuple, parts["model"]["losses"]))
-    if parts["model"]["contest"] is not None:
-        parts["model"]["contest"] = Contest.from_json(parts["model"]["contest"])
-    if parts["calibration"]["mean_effects"] is not None:
-        parts["calibration"]["mean_effects"] = MeanEffects.from_json(
-            parts["calibration"]["mean_effects"]
-        )
+    if (contest := parts["model"]["contest"]) is not None:
+        parts["model"]["contest"] = Contest.from_json(contest)
+    if (effects := parts["calibration"]["mean_effects"]) is not None:
+        parts["calibration"]["mean_effects"] = MeanEffects.from_json(effects)
     parts["calibration"]["harms"] = tuple(HarmLimit(**h) for h in parts["calibration"]["harms"])
     belief, kind = _KINDS.get(parts["encoder"]["kind"], (DynamicsModel, Encoder))
-    search = Search(
-        Dataset(schema, **parts["data"]),
-        kind(
-            scaler=Scaler(schema, **parts["scaler"]), weights=weights, own=own, **parts["encoder"]
-        ),
-        Cases(**parts["cases"]),
-        Config(**parts["config"]),
-    )
+    scaler = Scaler(schema, **parts["scaler"])
+    encoder = kind(scaler=scaler, weights=weights, own=own, **parts["encoder"])
+    data, cases = Dataset(schema, **parts["data"]), Cases(**parts["cases"])
+    search = Search(data, encoder, cases, Config(**parts["config"]))
     return belief(search, Calibration(**parts["calibration"]), **parts["model"])
 
 

@@ -53,6 +53,8 @@ def test_a_record_holds_the_fingerprint_the_inputs_and_the_cases(cli, recorded):
         (lambda e: e["inputs"]["observations"][-1].pop("spo2"), "lacks the feature 'spo2'"),
         (lambda e: e.update(model="0" * 64), "another model, 0000000000000000, though"),
         (lambda e: e.update(inputs=3), "damaged"),
+        (lambda e: e.update(decision=3), "damaged"),
+        (lambda e: e.update(decision=None), "damaged"),
         (lambda e: e.update(abc_control_record=4), "upgrade"),
     ],
 )

@@ -43,12 +43,15 @@ def test_new_files_are_private_and_an_edit_keeps_mode_and_group(cli, controller,
     model, report, record = (tmp_path / name for name in ("m.abc", "r.html", "r.jsonl"))
     decision, before = controller.decide([0.0, 0.5]), os.umask(0)
     try:
-        controller.save(model), decision.to_html(report), decision.record(record)
+        controller.save(model)
+        decision.to_html(report)
+        decision.record(record)
     finally:
         os.umask(before)
     assert {stat.S_IMODE(path.stat().st_mode) for path in (model, report, record)} == {0o600}
     group = 4321 if os.geteuid() == 0 else max(os.getgroups())
-    os.chown(model, -1, group), model.chmod(0o640)
+    os.chown(model, -1, group)
+    model.chmod(0o640)
     assert cli("edit", model, "--weight", "1=2", "--sample", 1, "--out", model)[0] == 0
     assert (stat.S_IMODE(model.stat().st_mode), model.stat().st_gid) == (0o640, group)
     assert len(list(tmp_path.iterdir())) == 3
@@ -62,10 +65,8 @@ def test_sigterm_leaves_no_temporary_copy(tmp_path):
         "with atomic_write(pathlib.Path('m.abc')) as file:\n"
         "    file.write(b'rows'); os.kill(os.getpid(), signal.SIGTERM); time.sleep(30)"
     )
-    assert (
-        subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode
-        == 128 + signal.SIGTERM
-    )
+    process = subprocess.run([sys.executable, "-c", code], cwd=tmp_path)
+    assert process.returncode == 128 + signal.SIGTERM
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"m.abc": b"old"}
 
 
@@ -73,11 +74,9 @@ def test_the_drop_command_gives_the_fit_that_never_saw_the_patient(cli, tmp_path
     log = patients(site="Smallville")
     Controller.fit(Dataset.read(log), RESPONSE).reweighted({3: 2}).save(path := tmp_path / "m.abc")
     status, output, _ = cli("edit", path, "--drop", 0, "--sample", 20, "--out", path)
-    assert (status, "fitted again" in output, b"Smallville" in path.read_bytes()) == (
-        0,
-        True,
-        False,
-    )
+    assert status == 0
+    assert "fitted again" in output
+    assert b"Smallville" not in path.read_bytes()
     fresh = Controller.fit(Dataset.read(log[log.episode > 0]), RESPONSE).reweighted({3: 2})
     assert Controller.load(path).fingerprint == fresh.fingerprint
 
@@ -118,7 +117,8 @@ def test_a_replay_does_not_silence_another_threads_warnings(controller, tmp_path
 
     def interrupted(*arguments):
         other = threading.Thread(target=warnings.warn, args=("from elsewhere", InputWarning))
-        other.start(), other.join()
+        other.start()
+        other.join()
         return read(*arguments)
 
     monkeypatch.setattr(audit, "read_history", interrupted)
@@ -131,7 +131,8 @@ def test_a_record_that_was_cut_at_its_start_takes_more_lines(controller, tmp_pat
     decision = controller.decide([0.0, 0.5])
     decision.record(path := tmp_path / "r.jsonl")
     path.write_bytes(path.read_bytes()[:n_bytes])
-    decision.record(path), decision.record(path)
+    decision.record(path)
+    decision.record(path)
     assert [bool(line.differences) for line in controller.replay(path)] == [True, False, False]
 
 
