@@ -142,13 +142,10 @@ class Basis:
             parts += [3 * maps.standard("clock", np.hstack(clock)), linear * (2 * left - 1)]
             parts.append(10 * maps.radial("who", who, 100))
         if self._subgroups.size:
-            own = [
-                5 * (1 + self._ahead[times]) / (1 + self._ahead.mean()),
-                departure,
-                scaled[:, :8],
-            ]
+            remaining = 5 * (1 + self._ahead[times]) / (1 + self._ahead.mean())
+            own = np.hstack([remaining, departure, scaled[:, :8]])
             members = self._subgroups[self._steps.units[at][owners], :, None]
-            parts.append(2 * (members * np.hstack(own)[:, None]).reshape(len(owners), -1))
+            parts.append(2 * (members * own[:, None]).reshape(len(owners), -1))
         features = np.hstack([*parts, 3 * maps.radial("alike", alike, 200)])
         return features[: len(at)], features[len(at) :]
 

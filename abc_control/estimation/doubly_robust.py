@@ -127,9 +127,8 @@ def doubly_robust(
     sampled, shares = steps.weights[steps.units], members / np.average(members, 0, steps.weights)
     counts, n_gains = discounts[:, None] * shares[steps.units], members.shape[1]
     if contrasts:
-        counts = np.hstack(
-            [counts, contrasts.groups * steps.n_units / (sampled @ contrasts.groups)]
-        )
+        averaging = contrasts.groups * steps.n_units / (sampled @ contrasts.groups)
+        counts = np.hstack([counts, averaging])
     excess = np.zeros(counts.shape)  # with logged probabilities, the weights start from the ratios
     if chances is not None:
         followed, ones = steps.advice[:, 0] == steps.taken[:, 0], np.ones(len(rewards))

@@ -27,13 +27,10 @@ _MATERIAL = 0.15  # standard deviations of what the step changes or earns
 def doubt_on_drift(model: Model, log: Dataset, rows: Ints) -> str | None:
     """Say what responds otherwise, at these rows of the log, than it does in the corpus."""
     corpus, terms = model.search.data, NextStep(model.search.encoder.scaler)
-    old, new = (
-        _sample(model, terms, corpus, np.arange(len(corpus))),
-        _sample(model, terms, log, rows),
-    )
-    features, actions, beliefs, outcomes, stretches = map(
-        np.concatenate, zip(old, new, strict=True)
-    )
+    old = _sample(model, terms, corpus, np.arange(len(corpus)))
+    new = _sample(model, terms, log, rows)
+    both = map(np.concatenate, zip(old, new, strict=True))
+    features, actions, beliefs, outcomes, stretches = both
     maps, later = Maps(), np.arange(len(features)) >= len(old[0])
     stretches = np.unique(2 * stretches + later, return_inverse=True)[1]
     ways = [maps.leading("few", actions, 4), maps.leading("state", beliefs, 4)]

@@ -41,9 +41,7 @@ def held_out_steps(
         raise InputError(
             "the model has no rewards, so there is no value for probabilities to weigh."
         )
-    shared: dict[str, Any] = {
-        n: getattr(first, n) for n in ("rewards", "unpaid", "weights", "clusters")
-    }
+    shared = {name: getattr(first, name) for name in ("rewards", "unpaid", "weights", "clusters")}
     logs = [replace(log, **shared) for log in logs]
     cited, usable, notes = zip(*map(_separated, models, logs), strict=True)
     rows = reduce(np.intersect1d, usable)
@@ -66,11 +64,11 @@ def steps_at(
     known = None if probabilities is None else probabilities[rows]
     steps = [Steps.of(keep_episodes(log, used), places, known) for log in logs]
     if steps[0].block:
-        remarks.insert(
-            0,
+        blocks = (
             f"The episodes are few, so they were cut into {steps[0].n_units:,} blocks. A return is "
-            f"that of one {steps[0].unit_name}, from where the log had led.",
+            f"that of one {steps[0].unit_name}, from where the log had led."
         )
+        remarks = [blocks, *remarks]
     return steps, remarks
 
 
@@ -104,15 +102,13 @@ def _separated(model: Model, log: Dataset) -> tuple[Ints, Ints, list[str]]:
         lacking += ", for which like ones stand in" * bool(unknown and log.weights is not None)
         notes.append(f"Left out: {counted(int(idle.sum()), 'episode')} {lacking}.")
     if len(returned := np.unique(own[kept & (own >= 0)])):
+        which = "that it cites but was not trained on. "
+        which += "Any that the fit held out still helped to set epsilon"
+        if _trained_on(model, returned):
+            which = "that the fit set aside. Its networks were fitted again without them"
         notes.append(
             f"Taken out of the model for this evaluation: {counted(len(returned), 'episode')} "
-            + (
-                "that the fit set aside. Its networks were fitted again without them"
-                if _trained_on(model, returned)
-                else "that it cites but was not trained on. Any that the fit held out still "
-                "helped to set epsilon"
-            )
-            + ", so fresh episodes are a stricter test."
+            f"{which}, so fresh episodes are a stricter test."
         )
     return returned, np.flatnonzero(kept), notes
 
@@ -126,10 +122,8 @@ def _trained_on(model: Model, episodes: Ints) -> bool:
 def _without(model: Model, episodes: Ints) -> Model:
     if len(episodes) == 0:
         return model
-    gone, retrain = (
-        {model.search.data.episode_ids[e]: 0.0 for e in episodes},
-        _trained_on(model, episodes),
-    )
+    gone = {model.search.data.episode_ids[e]: 0.0 for e in episodes}
+    retrain = _trained_on(model, episodes)
     rest = edits.edited(
         model, weights=gone, retrain=retrain, refit=False, stands_in=True, progress=False
     )

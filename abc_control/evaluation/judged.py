@@ -29,6 +29,7 @@ from abc_control.method.log_batches import advise_in
 from abc_control.method.model import Model
 from abc_control.method.splits import hold_out, parts_of
 from abc_control.selection.fitting import fit_model
+from abc_control.solvers.arrays import Floats
 
 _MOST_PARTS = 20
 
@@ -63,14 +64,27 @@ class Judged:
     steps: Steps
     advice: Advice
     notes: list[str]
+    terms: Terms
     _single: dict[int, Gain] = field(default_factory=dict)
+
+    @property
+    def discount(self) -> float:
+        return self.model.search.config.discount
+
+    @property
+    def commonest(self) -> list[int]:
+        """The codes of the discrete actions, by how often these steps took them."""
+        taken = self.steps.taken[self.steps.acted, 0]
+        return np.argsort(-np.bincount(taken[taken >= 0].astype(int)), kind="stable").tolist()
+
+    def gain_from(self, actions: Floats) -> Gain:
+        """Over the log, if these (n_steps, width) actions were taken."""
+        return doubly_robust(self.encoder, self.steps.following(actions), self.discount)[0]
 
     def for_everyone(self, code: int) -> Gain:
         """The gain from always taking one discrete action."""
         if code not in self._single:
-            always = self.steps.following(np.full_like(self.steps.advice, code))
-            discount = self.model.search.config.discount
-            [self._single[code]] = doubly_robust(self.encoder, always, discount)
+            self._single[code] = self.gain_from(np.full_like(self.steps.advice, code))
         return self._single[code]
 
 
@@ -81,9 +95,7 @@ def to_judge(
     limits = terms.epsilon, terms.quantile
     threshold(model, *limits)
     if terms.cross_fit is not None:
-        return _cross_fitted(
-            model, source, terms, whole("cross_fit", terms.cross_fit, 2, _MOST_PARTS)
-        )
+        return _cross_fitted(model, source, terms)
     if source is None:
         raise InputError("give a log of held-out episodes, or cross-fit over the model's own.")
     parted, [steps], notes = held_out_steps(
@@ -93,15 +105,17 @@ def to_judge(
     def advise() -> Judged:
         [rest] = parted
         advice = advise_in(rest, steps.log, steps.rows, *limits, terms.progress)
-        return Judged(rest, rest.search.encoder, steps.following(advice.actions), advice, notes)
+        followed = steps.following(advice.actions)
+        return Judged(rest, rest.search.encoder, followed, advice, notes, terms)
 
     return steps, advise
 
 
 def _cross_fitted(
-    model: Model, source: Dataset | Source | None, terms: Terms, n_parts: int
+    model: Model, source: Dataset | Source | None, terms: Terms
 ) -> tuple[Steps, Callable[[], Judged]]:
     """Each part of the log gets the advice of a fit, with the model's options, on the others."""
+    n_parts = whole("cross_fit", terms.cross_fit, 2, _MOST_PARTS)
     corpus, config = model.search.data, model.search.config
     log = corpus if source is None else in_terms_of(corpus, source, rewards=True)
     chances, notes = None, list[str]()
@@ -127,9 +141,8 @@ def _cross_fitted(
         parts, found = parts_of(data, n_parts, rng), []
         with progress_bar("cross-fitting", n_parts, terms.progress) as bar, held_warnings():
             for part in range(n_parts):
-                fitted = fit_model(
-                    keep_episodes(data, parts[data.starts[:-1]] != part), config, False
-                )
+                others = keep_episodes(data, parts[data.starts[:-1]] != part)
+                fitted = fit_model(others, config, False)
                 mine = np.flatnonzero(parts == part)
                 found.append(advise_in(fitted, data, mine, terms.epsilon, terms.quantile))
                 bar.update()
@@ -137,6 +150,6 @@ def _cross_fitted(
         advice = Advice(*(np.concatenate(pieces)[order] for pieces in zip(*found, strict=True)))
         plain = Config(encoder="identity", history=model.search.encoder.history)
         encoder = fit_encoder(replace(data, rewards=None), hold_out(data, 0.15, rng), plain, False)
-        return Judged(model, encoder, steps.following(advice.actions), advice, notes)
+        return Judged(model, encoder, steps.following(advice.actions), advice, notes, terms)
 
     return steps, advise

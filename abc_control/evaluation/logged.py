@@ -91,15 +91,10 @@ def _by_convention(source: Dataset | Source, log: Dataset) -> tuple[Floats | Non
     column = table.find(names[0], "the probability")
     cells, meanings = cells_of(column)[order], [None, 0, 1] if len(labels) == 2 else [None]
     readings = {} if cells.dtype == object else {c: _of_taken(log, cells, c) for c in meanings}
-    fitting = [
-        (code, taken) for code, taken in readings.items() if could_be_probabilities(log, taken)
-    ]
+    fitting = [pair for pair in readings.items() if could_be_probabilities(log, pair[1])]
+    alike = all(np.allclose(taken[log.acted], fitting[0][1][log.acted]) for _, taken in fitting)
     title = f"The column {quoted(column.name)}"
-    if (
-        len(names) > 1
-        or not fitting
-        or not all(np.allclose(taken[log.acted], fitting[0][1][log.acted]) for _, taken in fitting)
-    ):
+    if len(names) > 1 or not fitting or not alike:
         return None, [
             f"{title} was not used: the log does not show what it is the probability of. To use "
             "it, name it, and the action too if it is always the same one's."

@@ -13,9 +13,9 @@ import numpy as np
 
 from abc_control.common.progress import Progress
 from abc_control.corpus.editing import keep_episodes
-from abc_control.estimation.bootstrap import clustered_ratio, estimates
+from abc_control.estimation.bootstrap import mean
 from abc_control.estimation.steps import LEAST_EPISODES
-from abc_control.evaluation.judged import Judged, Terms
+from abc_control.evaluation.judged import Judged
 from abc_control.method.estimate import Estimate, Z, around
 from abc_control.method.model import Model
 from abc_control.solvers.arrays import Floats, Ints
@@ -60,13 +60,12 @@ class Modelled(NamedTuple):
         return around(change.value, reach)
 
     def _mean(self, figures: Floats) -> Estimate:
-        mean = clustered_ratio(self.clusters, self.weights * figures, self.weights)
-        return estimates({"mean": mean}, int(self.clusters.max()) + 1, self.seed)["mean"]
+        return mean(figures, self.seed, self.clusters, self.weights)
 
 
-def modelled_runs(judged: Judged, terms: Terms) -> Modelled | str:
+def modelled_runs(judged: Judged) -> Modelled | str:
     """Or why there are none, as the end of a sentence."""
-    model, steps = judged.model, judged.steps
+    model, steps, terms = judged.model, judged.steps, judged.terms
     lengths = np.bincount(steps.units)
     if not model.objective.rewarded:
         return "the controller imitates its log, and has no model of the system"
@@ -90,7 +89,7 @@ def modelled_runs(judged: Judged, terms: Terms) -> Modelled | str:
         return _TOO_FEW
     folds = folds_of(log, np.random.default_rng(terms.seed))
     replay = Replay(world, log, folds, model.search.look_back)
-    tried = trials.Trials(replay, firsts, lengths[some], model.search.config.discount)
+    tried = trials.Trials(replay, firsts, lengths[some], judged.discount)
     runs = tried.run(trials.decisions_of(model, None, (terms.epsilon, terms.quantile)))
     clusters = np.unique(steps.clusters[some], return_inverse=True)[1]
     return Modelled(tried, runs, clusters, steps.weights[some], terms.seed)
@@ -102,8 +101,10 @@ def _world_of(model: Model, progress: Progress) -> World | str:
         data, config = model.search.data, model.search.config
         if why := model.contest.unjudged if model.contest else why_no_judge(data):
             return why
-        from abc_control.selection.referee import NO_LUCK, Referee
+        from abc_control.selection.referee import NO_LUCK
+        from abc_control.world.model import JUDGE, World
+        from abc_control.world.replay import Replay
 
-        replay = Referee(data, config, progress).replay
-        _WORLDS[model] = NO_LUCK if replay.lacks_luck() else replay.world
+        world = World.fit(data, config, JUDGE, progress)
+        _WORLDS[model] = NO_LUCK if Replay(world, world.data, world.folds).lacks_luck() else world
     return _WORLDS[model]

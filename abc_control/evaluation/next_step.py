@@ -24,9 +24,8 @@ class NextStep:
     def __init__(self, scaler: Scaler, hidden: str | None = None) -> None:
         """Nothing is predicted from the feature that is ``hidden``."""
         self._scaler, self._maps = scaler, Maps()
-        self._seen = np.array([f.name != hidden for f in scaler.schema.features], bool)[
-            scaler.sources
-        ]
+        seen = np.array([feature.name != hidden for feature in scaler.schema.features], bool)
+        self._seen = seen[scaler.sources]
         self.names = [scaler.schema.features[j].name for j in scaler.numeric] + ["reward"]
 
     def design(self, log: Dataset, rows: Ints) -> Floats:

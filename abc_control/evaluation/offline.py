@@ -10,10 +10,10 @@ import numpy as np
 
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.readers.formats.sources import Source
-from abc_control.estimation.bootstrap import Statistic, clustered_ratio, estimates
-from abc_control.estimation.doubly_robust import Gain, doubly_robust
+from abc_control.estimation.bootstrap import mean, ratios
+from abc_control.estimation.doubly_robust import Gain
 from abc_control.estimation.steps import Steps
-from abc_control.evaluation.arms import arms_of, beside_the_best
+from abc_control.evaluation.arms import beside_the_best, with_arms
 from abc_control.evaluation.drift import doubt_on_drift
 from abc_control.evaluation.harms import harm_rates, verdict_with_harms
 from abc_control.evaluation.judged import Judged, Terms, to_judge
@@ -27,24 +27,21 @@ from abc_control.solvers.arrays import Bools, Floats
 
 def evaluate_log(model: Model, source: Dataset | Source | None, terms: Terms) -> Evaluation:
     """See ``Controller.evaluate``."""
-    judged, gain = to_judge(model, source, terms)[1](), None
-    if model.objective.rewarded:
-        [gain] = doubly_robust(judged.encoder, judged.steps, model.search.config.discount)
-    return evaluation_of(judged, gain, modelled_runs(judged, terms), terms)
+    _, advise = to_judge(model, source, terms)
+    judged = advise()
+    gain = judged.gain_from(judged.advice.actions) if model.objective.rewarded else None
+    return evaluation_of(judged, gain, modelled_runs(judged))
 
 
-def evaluation_of(
-    judged: Judged, gain: Gain | None, runs: Modelled | str, terms: Terms
-) -> Evaluation:
-    steps, notes, seed, supported = judged.steps, judged.notes, terms.seed, judged.advice.supported
+def evaluation_of(judged: Judged, gain: Gain | None, runs: Modelled | str) -> Evaluation:
+    steps, notes = judged.steps, judged.notes
     log, rows, acted, corpus = steps.log, steps.rows, steps.acted, judged.model.search.data
     agree = partial(corpus.schema.action.agree, corpus.actions)
     agrees, repeats = agree(steps.advice, steps.taken), agree(steps.taken, log.actions[rows - 1])
     has_before = acted & log.acted[rows - 1] & (log.steps[rows] > 0)
     found: dict[str, Any] = shares(
-        steps,
-        seed,
-        supported=(supported, acted),
+        judged,
+        supported=(judged.advice.supported, acted),
         agreement=(agrees, acted),
         agreement_on_changes=(agrees, has_before & ~repeats),
         repetition=(repeats, has_before),
@@ -52,52 +49,44 @@ def evaluation_of(
     if rule := corpus.schema.action.describe_agreement(corpus.actions):
         notes = [*notes, f"Actions agree if they are {rule}."]
     result = Evaluation(steps.n_episodes, int(acted.sum()), **found, notes=tuple(notes))
-    return result if gain is None else _with_values(result, judged, gain, runs, terms)
+    return result if gain is None else _with_values(result, judged, gain, runs)
 
 
-def shares(steps: Steps, seed: int, **asked: tuple[Bools, Bools]) -> dict[str, Estimate]:
+def shares(judged: Judged, **asked: tuple[Bools, Bools]) -> dict[str, Estimate]:
     """For each name, how often its first flags hold among the steps with its second."""
-    statistics = {
-        name: _mean(steps, steps.per_unit(hits & among), steps.per_unit(among))
+    steps = judged.steps
+    counts = {
+        name: (steps.per_unit(hits & among), steps.per_unit(among))
         for name, (hits, among) in asked.items()
     }
-    return estimates(statistics, int(steps.clusters.max()) + 1, seed)
-
-
-def _mean(steps: Steps, totals: Floats, sizes: Floats) -> Statistic:
-    """Of figures for each unit, by weight, over resampled clusters."""
-    return clustered_ratio(steps.clusters, steps.weights * totals, steps.weights * sizes)
+    return ratios(counts, judged.terms.seed, steps.clusters, steps.weights)
 
 
 def _with_values(
-    result: Evaluation, judged: Judged, gain: Gain, runs: Modelled | str, terms: Terms
+    result: Evaluation, judged: Judged, gain: Gain, runs: Modelled | str
 ) -> Evaluation:
     """Add the estimates of value, and the verdict."""
-    model, steps = judged.model, judged.steps
+    model, steps, terms = judged.model, judged.steps, judged.terms
     log, rows, probabilities = steps.log, steps.rows, steps.probabilities
     modelled = runs.gain() if isinstance(runs, Modelled) else None
-    returns = steps.returns(model.search.config.discount)
-    logged = estimates(
-        {"log": _mean(steps, returns, np.ones(len(returns)))},
-        int(steps.clusters.max()) + 1,
-        terms.seed,
-    )["log"]
+    returns = steps.returns(judged.discount)
+    logged = mean(returns, terms.seed, steps.clusters, steps.weights)
     possible = _possible(model, steps)
     value, advantage = gain.estimate(returns), gain.estimate()
-    values = {"dr": value, "fqe": _beside(value, steps.mean(gain.direct) + logged.value)}
-    gains = {"dr": advantage, "fqe": _beside(advantage, steps.mean(gain.direct))}
+    # Only the corrected estimate can say how far off the uncorrected one may be.
+    direct = steps.mean(gain.direct)
+    values = {"dr": value, "fqe": replace(value, value=direct + logged.value)}
+    gains = {"dr": advantage, "fqe": replace(advantage, value=direct)}
     if modelled is not None:
         values["model"], gains["model"] = moved(modelled, logged.value), modelled
     gains = {name: possible_gain(model, steps, one) for name, one in gains.items()}
     thin = doubt_on_overlap(gain) or doubt_on_dropout(steps)
     drift = None if terms.cross_fit else doubt_on_drift(model, log, rows)
-    arms = arms_of(judged, gain)
-    arms = arms._replace(actions={k: clipped(v, *possible) for k, v in arms.actions.items()})
+    result = with_arms(replace(result, harms=harm_rates(judged, runs)), judged, gain, possible)
     horizon = steps.times.max() + 1
     word, reason = verdict(gains["dr"], gains.get("model"), thin, drift, horizon, steps.unit_name)
-    harms = harm_rates(judged, runs)
-    reason += beside_the_best(arms, bool(harms)) * (word == "better")
-    word, reason = verdict_with_harms(word, reason, harms)
+    reason += beside_the_best(result) * (word == "better")
+    word, reason = verdict_with_harms(word, reason, result.harms)
 
     notes = list(result.notes)
     if probabilities is None or steps.times.any():
@@ -120,8 +109,6 @@ def _with_values(
         probabilities="estimated" if probabilities is None else "logged",
         verdict=word,
         reason=reason,
-        harms=harms,
-        **arms._asdict(),
         notes=tuple(notes),
     )
 
@@ -141,10 +128,3 @@ def _possible(model: Model, steps: Steps) -> Floats:
     before = np.cumsum(discounts) - discounts
     lowest = np.min(inner.min() * before + rewards.min() * discounts)
     return np.array([lowest, np.max(inner.max() * before + rewards.max() * discounts)])
-
-
-def _beside(corrected: Estimate, value: float) -> Estimate:
-    """An uncorrected estimate. Only the corrected one can say how far off it may be."""
-    if corrected.low is None or corrected.high is None:
-        return Estimate(float(value), None, None)
-    return Estimate(float(value), corrected.low, corrected.high)

@@ -1,6 +1,6 @@
 """Evaluate a controller by running it in a Gymnasium environment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -12,7 +12,7 @@ from abc_control.common.messages import each_warning_once
 from abc_control.common.progress import Progress, progress_bar
 from abc_control.corpus.columns import with_known_harms
 from abc_control.corpus.dataset import Dataset
-from abc_control.estimation.bootstrap import estimates, mean, ratio
+from abc_control.estimation.bootstrap import ratios
 from abc_control.evaluation.harms import standing_of
 from abc_control.evaluation.results import Evaluation, HarmRate
 from abc_control.method.acting import batch_of
@@ -46,38 +46,19 @@ def evaluate_env(
     """See ``Controller.evaluate``."""
     whole("n_episodes", n_episodes, 1, MOST_EPISODES)
     threshold(model, epsilon, quantile)
-    search, make = model.search, environment_maker(env)
-    supported, lengths, totals, discounted = np.zeros((4, n_episodes))
-    harms: list[Floats] = []
-    first, every_seed = 0, fresh_seeds(seed, n_episodes)
-
-    def actor(histories: Histories) -> Floats:
-        choices = batch_of(model, histories).choose(epsilon, quantile)
-        supported[first + histories.episodes] += choices.supported
-        return choices.actions
-
-    with ExitStack() as stack, progress_bar("running", n_episodes, progress) as bar:
-        envs = [make() for _ in range(min(n_episodes, _AT_ONCE))]
-        if len(set(map(id, envs))) < len(envs):
-            raise InputError("env must make a new environment each time that it is called.")
-        for one in envs:
-            stack.callback(one.close)
-        for first in range(0, n_episodes, _AT_ONCE):
-            at = slice(first, min(first + _AT_ONCE, n_episodes))
-            seeds = every_seed[at]
-            history = search.look_back
-            runs = roll_out(envs[: len(seeds)], search.data.schema, actor, seeds, history=history)
-            lengths[at] = [len(rewards) for rewards in runs.rewards]
-            totals[at], discounted[at] = runs.returns(), runs.returns(search.config.discount)
+    make, seeds = environment_maker(env), fresh_seeds(seed, n_episodes)
+    figures, harms = [], []
+    with progress_bar("running", n_episodes, progress) as bar:
+        for runs, supported in episodes_in(model, make, seeds, epsilon, quantile):
+            returns = runs.returns(), runs.returns(model.search.config.discount)
+            lengths = np.array([len(rewards) for rewards in runs.rewards])
+            figures.append(np.array([supported, lengths, *returns]))
             if model.calibration.harms:
-                harms.append(_harms_in(runs, search.data))
-            bar.update(len(seeds))
-    statistics = {
-        "share": ratio(supported, lengths),
-        "sum": mean(totals),
-        "value": mean(discounted),
-    }
-    found = estimates(statistics, n_episodes, seed)
+                harms.append(_harms_in(runs, model.search.data))
+            bar.update(len(supported))
+    (supported, lengths, totals, discounted), ones = np.hstack(figures), np.ones(n_episodes)
+    pairs = {"share": (supported, lengths), "sum": (totals, ones), "value": (discounted, ones)}
+    found = ratios(pairs, seed)
     return Evaluation(
         n_episodes=int(n_episodes),
         n_steps=int(lengths.sum()),
@@ -87,6 +68,33 @@ def evaluate_env(
         total_reward=found["sum"],
         harms=_rates(model, np.hstack(harms), seed) if harms else {},
     )
+
+
+def episodes_in(
+    model: Model,
+    make: Callable[[], Any],
+    seeds: list[int],
+    epsilon: float | None,
+    quantile: float | None,
+) -> Iterator[tuple[Rollouts, Floats]]:
+    """Run one for each seed. Yield some at a time, with each one's count of supported decisions."""
+
+    def actor(histories: Histories) -> Floats:
+        choices = batch_of(model, histories).choose(epsilon, quantile)
+        supported[histories.episodes] += choices.supported
+        return choices.actions
+
+    schema, history = model.search.data.schema, model.search.look_back
+    with ExitStack() as stack:
+        envs = [make() for _ in seeds[:_AT_ONCE]]
+        if len(set(map(id, envs))) < len(envs):
+            raise InputError("env must make a new environment each time that it is called.")
+        for one in envs:
+            stack.callback(one.close)
+        for first in range(0, len(seeds), _AT_ONCE):
+            some = seeds[first : first + _AT_ONCE]
+            supported = np.zeros(len(some))
+            yield roll_out(envs[: len(some)], schema, actor, some, history=history), supported
 
 
 def _harms_in(runs: Rollouts, corpus: Dataset) -> Floats:
@@ -101,10 +109,9 @@ def _harms_in(runs: Rollouts, corpus: Dataset) -> Floats:
 def _rates(model: Model, harms: Floats, seed: int) -> dict[str, HarmRate]:
     """One that needs a column which the environment lacks has no rate."""
     found = {}
-    for harm, (totals, sizes) in zip(
-        model.calibration.harms, harms.transpose(2, 0, 1), strict=True
-    ):
-        rate = estimates({"rate": ratio(totals, sizes)}, len(sizes), seed).get("rate")
+    for k, harm in enumerate(model.calibration.harms):
+        totals, sizes = harms[..., k]
+        rate = ratios({"rate": (totals, sizes)}, seed).get("rate")
         standing = standing_of(harm.limit, rate)
         found[harm.name] = HarmRate(harm.limit, harm.logged, rate, None, standing, harm.event)
     return found

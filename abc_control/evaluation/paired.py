@@ -11,7 +11,7 @@ from abc_control.corpus.readers.formats.sources import Source
 from abc_control.estimation.doubly_robust import doubly_robust
 from abc_control.evaluation.comparison import Comparison, Protocol, followed
 from abc_control.evaluation.held_out import held_out_steps
-from abc_control.evaluation.results import Verdict, written
+from abc_control.evaluation.results import verdict_of, written
 from abc_control.evaluation.verdict import doubt_on_overlap
 from abc_control.method.log_batches import advise_in
 from abc_control.method.model import Model
@@ -45,20 +45,12 @@ def with_difference(
     if any(space.unseen(actions).any() for actions in advice):
         reason = f"{_CANNOT_TELL}: one of them takes an action that the other has never seen."
         return replace(found, verdict="cannot tell", reason=reason)
-    a, b = (
-        doubly_robust(judge.search.encoder, steps.following(actions), first.search.config.discount)[
-            0
-        ]
-        for actions in advice
-    )
+    encoder, discount = judge.search.encoder, first.search.config.discount
+    a, b = (doubly_robust(encoder, steps.following(actions), discount)[0] for actions in advice)
     if doubt := doubt_on_overlap(b - a):
         return replace(found, verdict="cannot tell", reason=f"{_CANNOT_TELL}: {doubt}.")
     difference = (b - a).estimate()
-    assert difference.low is not None
-    assert difference.high is not None
-    word: Verdict = (
-        "better" if difference.low > 0 else "worse" if difference.high < 0 else "cannot tell"
-    )
+    word = verdict_of(difference)
     opening = _CANNOT_TELL if word == "cannot tell" else f"B looks {word} than A"
     reason = (
         f"{opening}: its return less A's is {written(difference)}, with a 95% interval, on "

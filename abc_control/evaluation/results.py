@@ -12,6 +12,14 @@ from abc_control.method.harms import show_rate
 
 Verdict = Literal["better", "worse", "cannot tell"]
 Standing = Literal["within", "over", "cannot tell"]
+_THREE_DIGITS = partial(show, digits=3)
+
+
+def verdict_of(gain: Estimate | None) -> Verdict:
+    """By the side of 0 on which its whole interval lies."""
+    if gain is None or gain.low is None or gain.high is None:
+        return "cannot tell"
+    return "better" if gain.low > 0 else "worse" if gain.high < 0 else "cannot tell"
 
 
 @dataclass(frozen=True)
@@ -144,26 +152,20 @@ class Evaluation:
         if self.logged_value is None:
             rows = {"Discounted return": self.values.get("rollouts"), "Return": self.total_reward}
             return aligned([[name, written(value)] for name, value in rows.items() if value])
-        size = f"{self.effective_sample_sizes['dr']:,.0f}"
-        modelled = [["  in a model of the system", written(self.gains.get("model"))]]
-        return aligned(
-            [
-                ["Discounted return of the log", written(self.logged_value)],
-                ["  of the controller (doubly robust)", written(self.values.get("dr"))],
-                *([f"  of {name} for everyone", written(v)] for name, v in self.actions.items()),
-                ["Gain", written(self.gains.get("dr")) + " (in doubt)" * bool(self.doubts)],
-                *(modelled if "model" in self.gains else ()),
-                *([f"  {name}", written(gain)] for name, gain in self._rivals().items()),
-                ["Effective episodes", size],
-            ]
-        )
+        table = [
+            ["Discounted return of the log", written(self.logged_value)],
+            ["  of the controller (doubly robust)", written(self.values.get("dr"))],
+            *([f"  of {name} for everyone", written(v)] for name, v in self.actions.items()),
+            ["Gain", written(self.gains.get("dr")) + " (in doubt)" * bool(self.doubts)],
+        ]
+        if "model" in self.gains:
+            table.append(["  in a model of the system", written(self.gains["model"])])
+        table += [[f"  {name}", written(gain)] for name, gain in self._rivals().items()]
+        table.append(["Effective episodes", f"{self.effective_sample_sizes['dr']:,.0f}"])
+        return aligned(table)
 
 
-def _three_digits(number: float) -> str:
-    return show(number, 3)
-
-
-def written(estimate: Estimate | None, form: Callable[[Any], str] = _three_digits) -> str:
+def written(estimate: Estimate | None, form: Callable[[Any], str] = _THREE_DIGITS) -> str:
     """With its interval in brackets."""
     if estimate is None:
         return "-"

@@ -52,9 +52,8 @@ def in_words(conditions: Sequence[Condition]) -> str:
 
 def earlier_names(space: ActionSpace) -> list[str]:
     """The columns of the action before."""
-    return [
-        f"previous {n}" for n in ([", ".join(space.columns)] if space.discrete else space.columns)
-    ]
+    names = [", ".join(space.columns)] if space.discrete else space.columns
+    return [f"previous {name}" for name in names]
 
 
 class Column(NamedTuple):

@@ -7,7 +7,7 @@ and Wager, Operations Research 2023). Sums over every pair of conditions are one
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,13 +75,10 @@ class Splits:
         ranked.sort(key=lambda pair: -pair[0])
         # The leading columns keep every cut, and the others ever fewer.
         crowded = sum(len(some) for _, some in ranked) > _MOST_CONDITIONS
-        thinned = [
-            one
-            for place, (_, some) in enumerate(ranked)
-            for one in (
-                some[len(some) // 16 :: len(some) // 8 + 1] if crowded * place > 5 else some
-            )
-        ]
+        thinned = []
+        for place, (_, some) in enumerate(ranked):
+            few = some[len(some) // 16 :: len(some) // 8 + 1]
+            thinned += few if crowded and place > 5 else some
         self.conditions = thinned[:_MOST_CONDITIONS]
         flags = [situations.meet([one]) for one in self.conditions]
         self._met = np.array(flags, np.float32).reshape(len(flags), situations.n).T
@@ -103,16 +100,14 @@ class Splits:
     def leaves(self, depth: int, alike: Callable[[Bools, Bools], bool] | None = None) -> list[Path]:
         """Grow a tree. Two leaves whose rows are ``alike`` become one."""
 
-        def grow(path: Path) -> Iterator[Path]:
+        def grow(path: Path) -> list[Path]:
             root = self._root(self.situations.meet(path), _COSTS[len(path) : depth])
             sides = [(*path, one) for one in (() if root is None else self.sides(root))]
             rows = [self.situations.meet(side) for side in sides]
-            below = []
-            if sides and all(map(self.enough, rows)):
-                below = [leaf for side in sides for leaf in grow(side)]
-            yield from (
-                [path] if not below or (len(below) == 2 and alike and alike(*rows)) else below
-            )
+            if not (sides and all(map(self.enough, rows))):
+                return [path]
+            below = [leaf for side in sides for leaf in grow(side)]
+            return [path] if len(below) == 2 and alike and alike(*rows) else below
 
         return [simplified(path) for path in grow(())]
 

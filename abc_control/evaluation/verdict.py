@@ -6,7 +6,7 @@ from abc_control.common.text import show
 from abc_control.corpus.dropout import leaving_hazards
 from abc_control.estimation.doubly_robust import Gain
 from abc_control.estimation.steps import LEAST_EPISODES, Steps
-from abc_control.evaluation.results import Verdict
+from abc_control.evaluation.results import Verdict, verdict_of
 from abc_control.method.estimate import Estimate
 
 _MOST_UNMATCHED = 0.25
@@ -52,7 +52,7 @@ def verdict(
 ) -> tuple[Verdict, str]:
     """The doubly robust verdict, unless the gain in a world model is surely a loss."""
     word, reason = _by_log(gain, thin, drift, horizon, unit)
-    if word == "worse" or drift or modelled is None or modelled.high is None or modelled.high >= 0:
+    if word == "worse" or drift or modelled is None or verdict_of(modelled) != "worse":
         return word, reason
     logged = "The logged rewards alone cannot tell."
     if word == "better":
@@ -69,16 +69,14 @@ def _by_log(
         f" Over up to {horizon:,} steps the controller's path can stray far from the log's, "
         "so it takes many episodes to tell."
     ) * int(horizon >= _LONG_HORIZON)
-    if thin or gain.low is None or gain.high is None:
+    if thin or gain.low is None:
         return "cannot tell", f"{CANNOT_TELL}: the estimate cannot be relied on.{long}"
-    interval = _interval(gain, unit)
-    if gain.high < 0:
-        return "worse", f"The controller looks worse than the log: {interval}."
-    if drift:
+    word, interval = verdict_of(gain), _interval(gain, unit)
+    if drift and word != "worse":
         return "cannot tell", f"{CANNOT_TELL}: the system seems to have changed since the fit."
-    if gain.low > 0:
-        return "better", f"The controller looks better than the log: {interval}."
-    return "cannot tell", f"{CANNOT_TELL}: {interval}.{long}"
+    if word == "cannot tell":
+        return word, f"{CANNOT_TELL}: {interval}.{long}"
+    return word, f"The controller looks {word} than the log: {interval}."
 
 
 def _interval(gain: Estimate, unit: str) -> str:

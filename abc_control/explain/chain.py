@@ -93,9 +93,6 @@ def chain_of(decision: Recommendation) -> Chain | None:
     if len(data) > model.search.config.max_cases:
         return None
 
-    def row_at(index: int) -> Row:
-        return Row(data.episode_ids[data.episodes[index]], int(data.steps[index]), data, index)
-
     flow, shares = _Flow(model), np.zeros(len(data))
     for case in decision.cases:
         shares[case._indices] += case.weight * case._shares
@@ -107,13 +104,9 @@ def chain_of(decision: Recommendation) -> Chain | None:
         rows = np.flatnonzero(shares)
         earned = shares * flow.after.rewards
         follows = bool(links) and links[-1].row._index + 1 == lead and bool(data.steps[lead])
-        facts = (
-            model.within_possible(float(values[lead])),
-            float(shares[lead]),
-            len(rows),
-            float(earned.sum()),
-        )
-        links.append(Link(row_at(lead), follows, *facts))
+        value, share = model.within_possible(float(values[lead])), float(shares[lead])
+        row = Row(data.episode_ids[data.episodes[lead]], int(data.steps[lead]), data, lead)
+        links.append(Link(row, follows, value, share, len(rows), float(earned.sum())))
         earnings += earned
         own = max(own, float(shares[first:stop].sum()))
         followed = np.union1d(rows[np.argsort(-shares[rows], kind="stable")[:_MOST_ROWS]], [lead])

@@ -23,9 +23,8 @@ def describe_choice(decision: Recommendation) -> str | None:
     sentences = [_against_usual(decision), describe_averted(decision)]
     if decision.fallback in _FALLBACKS:
         fallback = _FALLBACKS[decision.fallback]
-        sentences = [
-            f"The log does not support a choice here, so this is the fallback: {fallback}."
-        ]
+        opening = "The log does not support a choice here"
+        sentences = [f"{opening}, so this is the fallback: {fallback}."]
     if decision.limited:
         sentences.append(
             f"A limit changed the choice from {show_action(decision.unlimited_action)}: "
@@ -112,7 +111,8 @@ def describe_value(model: Model) -> str:
     future = f"future {reward}, discounted by {config.discount:g} a step"
     if model.simulates:
         future = f"future {reward}, discounted, in a model of the system"
-    return f"the weighted mean of the cases' values ({reward if is_one_step(model) else future})"
+    what = reward if model.search.data.one_step else future
+    return f"the weighted mean of the cases' values ({what})"
 
 
 def return_titles(model: Model) -> tuple[str, str]:
@@ -131,7 +131,7 @@ def describe_roles(model: Model) -> str:
             f"case's value is an estimate, made of its logged {reward} and of later cases' values."
         )
     share = f"{model.calibration.trust:.0%} of each"
-    own = f"logged {reward}" + ("" if is_one_step(model) else ", completed by estimates")
+    own = f"logged {reward}" + ("" if model.search.data.one_step else ", completed by estimates")
     made = (
         f"These returns are estimates: {share} is the rows' own {own}, and the rest is what a "
         "network learned from the whole log."
@@ -156,7 +156,3 @@ def expected_of(decision: Recommendation) -> float | None:
     if model.expected is None:
         return None
     return model.within_possible(float(decision._batch.scored.expected[0]))
-
-
-def is_one_step(model: Model) -> bool:
-    return model.search.data.one_step

@@ -11,6 +11,12 @@ from abc_control.explain.support import status_of, why_unsupported
 from abc_control.method.deciding import weigh_another, would_win
 from abc_control.method.results import Candidate, Recommendation
 
+_PENALTIES = {  # what it means that one is greater, and the figure that shows it
+    "residual_penalty": ("its cases fit less well (residual {})", "residual"),
+    "evidence_penalty": ("fewer rows stand behind it (penalty {})", "evidence_penalty"),
+    "harm_penalty": ("it is expected to do more harm (penalty {})", "harm_penalty"),
+}
+
 
 def candidate_for(decision: Recommendation, action: Any) -> Candidate:
     space = decision._model.search.data.schema.action
@@ -75,11 +81,9 @@ def why_lost(decision: Recommendation, loser: Candidate) -> str:
     model = decision._model
     if winner._usual and model.stays:
         why = f"{why_it_stays(model).lower()}, which leaves no reason to prefer it"
-        return (
-            why
-            if loser.supported
-            else f"{why}; and it is unsupported: {why_unsupported(decision, loser)}"
-        )
+        if loser.supported:
+            return why
+        return f"{why}; and it is unsupported: {why_unsupported(decision, loser)}"
     if not (loser.supported or loser._usual) and (
         winner.supported or winner._usual or not loser._plausible
     ):
@@ -98,17 +102,10 @@ def why_lost(decision: Recommendation, loser: Candidate) -> str:
         if loser.residual > winner.residual:
             return f"the log supports it less: its residual is {versus('residual')}"
     elif loser.score < winner.score:
-        causes = {
-            f"its cases have a lower value ({versus('value')})": winner.value - loser.value,
-            f"its cases fit less well (residual {versus('residual')})": loser.residual_penalty
-            - winner.residual_penalty,
-            f"fewer rows stand behind it (penalty {versus('evidence_penalty')})": (
-                loser.evidence_penalty - winner.evidence_penalty
-            ),
-            f"it is expected to do more harm (penalty {versus('harm_penalty')})": (
-                loser.harm_penalty - winner.harm_penalty
-            ),
-        }
+        causes = {f"its cases have a lower value ({versus('value')})": winner.value - loser.value}
+        for penalty, (cause, figure) in _PENALTIES.items():
+            excess = getattr(loser, penalty) - getattr(winner, penalty)
+            causes[cause.format(versus(figure))] = excess
         return f"it scores {versus('score')}, chiefly as {max(causes, key=causes.__getitem__)}"
     return f"it ties, and its cases lie no closer (spread {versus('spread')})"
 

@@ -31,9 +31,7 @@ def describe_staying(model: Model) -> str | None:
     if model.lottery:
         guess = "is only the best guess on average" + ", given the harms" * bool(model.prices.size)
         does = "keeps to the control" if model.has_usual else guess
-    return " ".join(
-        filter(None, [f"{why_it_stays(model)}, so the advice {does}.", _shortfall(model)])
-    )
+    return f"{why_it_stays(model)}, so the advice {does}. {_shortfall(model) or ''}".strip()
 
 
 def describe_means(model: Model) -> list[tuple[str, str]]:

@@ -2,7 +2,6 @@
 
 from abc_control.common.messages import counted
 from abc_control.common.text import show, show_action
-from abc_control.explain.choice import is_one_step
 from abc_control.explain.figures import show_return, with_interval
 from abc_control.method.neighbours import Group
 from abc_control.method.results import Recommendation
@@ -25,9 +24,8 @@ def describe_logged(decision: Recommendation) -> str | None:
     def took(group: Group) -> str:
         about = "" if schema.action.discrete else "about "
         action = show_action(group.action) if schema.action.discrete else show(group.action, 3)
-        within = f" (from {counted(group.n_episodes, 'episode')})" * (
-            group.n_episodes < group.n_rows
-        )
+        episodes = counted(group.n_episodes, "episode")
+        within = f" (from {episodes})" if group.n_episodes < group.n_rows else ""
         return f"{group.n_rows or 'none'}{within} took {about}{action}"
 
     similar = counted(logged.n_similar, "most similar logged step")
@@ -35,7 +33,7 @@ def describe_logged(decision: Recommendation) -> str | None:
     if logged.difference is None:
         return f"{counts} So the log's own outcomes can neither agree nor disagree."
     outcome = show(schema.reward)
-    if logged.n_steps is None and not is_one_step(model):
+    if logged.n_steps is None and not model.search.data.one_step:
         outcome += " at the episode's end"
     elif (logged.n_steps or 1) > 1:
         outcome += f" over {logged.n_steps} steps"

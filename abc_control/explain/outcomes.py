@@ -31,9 +31,7 @@ class Outcomes:
         self.name: str | None = None
         self.stepwise = False
         self._outcomes = np.full(data.n_episodes, np.nan)
-        self._endings = np.full(
-            data.n_episodes, "" if data.rewards is not None else _UNTOLD, object
-        )
+        self._endings = np.full(data.n_episodes, _UNTOLD if data.rewards is None else "", object)
         if data.rewards is None:
             return
         rows = np.arange(len(data))

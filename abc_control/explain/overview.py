@@ -124,14 +124,12 @@ def describe_decision(
     elif decision._model.defers and decision.candidates[0]._usual:
         model = decision._model
         why = "the log cannot tell an effect" if model.sees_no_effect else "nothing surely beat it"
-        facts.append(
-            ("the control" if model.lottery else "usual practice") + f", as {why}" * model.stays
-        )
+        usual = "the control" if model.lottery else "usual practice"
+        facts.append(f"{usual}, as {why}" if model.stays else usual)
     elif decision._model.defers:
-        gain = show_advantage(decision.candidates[0], decision._model) + (
-            ", clear" if decision.clear else ", not clear"
-        )
-        facts.append(f"usually {show_action(decision.usual_action)}; advantage {gain}")
+        gain = show_advantage(decision.candidates[0], decision._model)
+        sure = "clear" if decision.clear else "not clear"
+        facts.append(f"usually {show_action(decision.usual_action)}; advantage {gain}, {sure}")
     if full:
         facts.append(f"no capacity left for {show_list(full)}")
     if decision.averted:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import textwrap
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from abc_control.common.text import aligned, show, show_action
+from abc_control.common.text import aligned, plain, show, show_action
 from abc_control.encoder.windows import Readings
-from abc_control.explain.contest import describe_contest
+from abc_control.explain.contest import describe_contest, harm_lines
 from abc_control.explain.effects import baseline_of, describe_means, describe_staying
-from abc_control.explain.harms import harm_lines
 from abc_control.method.batch import Batch
 from abc_control.method.contest import Contest
 from abc_control.method.harms import HarmLimit
@@ -56,84 +56,67 @@ class Summary:
     clear: float | None
     contest: Contest | None = None
     harms: tuple[HarmLimit, ...] = ()
-    _rewarded: bool = True
-    _why_it_stays: str | None = None
-    _means: tuple[str, ...] = ()
-    _standing: str = "usual practice"
-    _separate: bool = False  # such decisions have no system to try a controller in
-    _harm_lines: tuple[str, ...] = ()
+    _text: str = field(default="", repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The same under the same names, as plain JSON types."""
-        fields = {name: value for name, value in asdict(self).items() if name[0] != "_"}
-        if self.contest is not None:
-            fields["contest"]["entries"] = list(fields["contest"]["entries"])
-        return fields | {"harms": list(fields["harms"])}
+        return plain({name: value for name, value in vars(self).items() if name != "_text"})
 
     def __str__(self) -> str:
-        if not self._rewarded:
-            return "Learned   to imitate the log; without rewards there is no outcome to predict"
-        lines = [f"Outcome   predicted by {_named(self.predictors) or 'no feature'}"]
-        depends = _named(self.modifiers) or "no feature"
-        if self._why_it_stays:
-            lines.append(
-                textwrap.fill(
-                    self._why_it_stays, 100, initial_indent="Effect    ", subsequent_indent=" " * 10
-                )
-            )
-        else:
-            lines.append(f"Effect    the best action depends on {depends}")
-        lines += self._means
-        if self.departures is not None and not self._why_it_stays:
-            lines.append(
-                f"Departs   from {self._standing} at {self.departures:.1%} of the log's steps, "
-                f"with a clear reason at {self.clear:.1%}"
-            )
-        lines += self._harm_lines
-        if self.contest is not None and not (self._separate or self.harms):
-            lines += describe_contest(self.contest, self.belief)
-        return "\n".join(lines)
-
-
-def _named(shares: dict[str, float]) -> str:
-    return ", ".join(f"{show(name)} ({share:.0%})" for name, share in shares.items())
+        return self._text
 
 
 def summary_of(model: Model) -> Summary:
     search, data = model.search, model.search.data
-    belief = model.belief
     if not model.objective.rewarded:
-        return Summary(belief, {}, {}, None, None, None, None, (), False)
+        text = "Learned   to imitate the log; without rewards there is no outcome to predict"
+        return Summary(model.belief, {}, {}, None, None, None, _text=text)
     rows = sample_of(data.acted, _MOST_DECIDED, search.config.seed)
     batches = [batch for _, batch in batches_in(model, data, rows)]
     departures = clear = None
     if model.defers:
         chosen = [(batch, batch.choose().options) for batch in batches]
-        departures = float(sum((options != b.usual).sum() for b, options in chosen) / len(rows))
-        clear = float(
-            sum((b.clear(options) & (options != b.usual)).sum() for b, options in chosen)
-            / len(rows)
-        )
+        departs = np.hstack([options != batch.usual for batch, options in chosen])
+        sure = np.hstack([batch.clear(options) for batch, options in chosen])
+        departures, clear = float(departs.mean()), float(np.mean(departs & sure))
     predictors, modifiers = _importances(model, batches)
     effect = None if model.calibration.effect is None else not model.sees_no_effect
-    found = predictors, {} if model.stays else modifiers, effect, departures, clear, model.contest
-    standing = "usual practice"
-    if model.lottery:
-        standing = show_action(data.schema.action.decode(np.array([model.lottery.standing], float)))
-    words = describe_staying(model), _mean_lines(model), standing
-    return Summary(
-        belief, *found, model.calibration.harms, True, *words, data.one_step, harm_lines(model)
-    )
+    shares = predictors, {} if model.stays else modifiers
+    tried = model.contest, model.calibration.harms
+    found = Summary(model.belief, *shares, effect, departures, clear, *tried)
+    return replace(found, _text="\n".join(_lines(found, model)))
 
 
-def _mean_lines(model: Model) -> tuple[str, ...]:
-    """For separate decisions and lotteries. Elsewhere an action's worth depends on its moment."""
-    means = describe_means(model)
-    if not means or not (model.lottery or model.search.data.one_step):
-        return ()
-    lottery = "Practice was a lottery. " * bool(model.lottery)
-    rows = (f"            {line}" for line in aligned(means).splitlines())
-    return f"Means     {lottery}Estimated mean gain over {baseline_of(model)}:", *rows
+def _lines(found: Summary, model: Model) -> Iterator[str]:
+    data = model.search.data
+    yield f"Outcome   predicted by {_named(found.predictors)}"
+    if staying := describe_staying(model):
+        yield textwrap.fill(staying, 100, initial_indent="Effect    ", subsequent_indent=" " * 10)
+    else:
+        yield f"Effect    the best action depends on {_named(found.modifiers)}"
+    # Outside separate decisions and lotteries, an action's worth depends on its moment.
+    if (model.lottery or data.one_step) and (means := describe_means(model)):
+        lottery = "Practice was a lottery. " * bool(model.lottery)
+        yield f"Means     {lottery}Estimated mean gain over {baseline_of(model)}:"
+        yield textwrap.indent(aligned(means), " " * 12)
+    if found.departures is not None and not staying:
+        standing = "usual practice"
+        if model.lottery:
+            code = np.array([model.lottery.standing], float)
+            standing = show_action(data.schema.action.decode(code))
+        yield (
+            f"Departs   from {standing} at {found.departures:.1%} of the log's steps, "
+            f"with a clear reason at {found.clear:.1%}"
+        )
+    yield from harm_lines(model)
+    # Separate decisions have no system to try a controller in.
+    if found.contest is not None and not (data.one_step or found.harms):
+        yield from describe_contest(found.contest, found.belief)
+
+
+def _named(shares: dict[str, float]) -> str:
+    named = (f"{show(name)} ({share:.0%})" for name, share in shares.items())
+    return ", ".join(named) or "no feature"
 
 
 def _importances(model: Model, batches: list[Batch]) -> tuple[dict[str, float], dict[str, float]]:

@@ -50,9 +50,8 @@ def why_unsupported(decision: Recommendation, candidate: Candidate) -> str:
         return "; ".join(map(show, decision.unfamiliar))
     if not candidate.cases or (decision.probabilities is not None and candidate.score == 0):
         return "no similar case took it"
-    reasons = (
-        [] if candidate._plausible else ["the log almost never takes it in histories like this"]
-    )
+    rare = "the log almost never takes it in histories like this"
+    reasons = [] if candidate._plausible else [rare]
     if far := [match for match in matches(decision, candidate) if match.far]:
         named = [f"{show(m.name)} ({m.present} here; theirs {m.theirs})" for m in far[:_MOST_NAMED]]
         more = f" and {len(far) - _MOST_NAMED} more" * (len(far) > _MOST_NAMED)
@@ -84,11 +83,8 @@ def describe_support(decision: Recommendation) -> str:
         names = [match.name for match in matches(decision)]
         if not names:
             return "Supported: the log has cases like this one."
-        which = (
-            show_list(names)
-            if len(names) <= _MOST_NAMED
-            else f"all {len(names)} features that the model relies on"
-        )
+        every = f"all {len(names)} features that the model relies on"
+        which = show_list(names) if len(names) <= _MOST_NAMED else every
         return f"Supported: its cases are near the present in {which}."
     if decision._ranking.fell_back[0]:
         displaced = decision.candidates[1] if chosen.supported else chosen
@@ -96,11 +92,8 @@ def describe_support(decision: Recommendation) -> str:
         return f"UNSUPPORTED: {subject}{why_unsupported(decision, displaced)}."
     remark = "the nearest that the log comes to an answer"
     if chosen._usual and model.defers:
-        remark = (
-            "the action that stands for everyone"
-            if model.lottery
-            else "a guess at what the log would do"
-        )
+        guess = "a guess at what the log would do"
+        remark = "the action that stands for everyone" if model.lottery else guess
     return f"UNSUPPORTED: {why_unsupported(decision, chosen)}. This is only {remark}."
 
 

@@ -1,6 +1,6 @@
 """All of a decision's evidence, as tables for a terminal."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -16,18 +16,9 @@ from abc_control.common.text import (
     wrapped,
 )
 from abc_control.explain.caveats import MISSING
-from abc_control.explain.choice import (
-    expected_of,
-    is_one_step,
-    return_titles,
-)
+from abc_control.explain.choice import expected_of, return_titles
 from abc_control.explain.contrast import why_runner_up_lost
-from abc_control.explain.figures import (
-    show_logged,
-    show_reading,
-    show_residual,
-    show_return,
-)
+from abc_control.explain.figures import show_logged, show_reading, show_residual, show_return
 from abc_control.explain.outcomes import Outcomes, count_cases
 from abc_control.explain.overview import show_advantage, show_ranges
 from abc_control.explain.support import why_unsupported
@@ -79,11 +70,8 @@ def evidence(decision: Recommendation, other: Candidate | None) -> list[str]:
     return parts
 
 
-def _adder(table: Table) -> Callable[..., None]:
-    def add(label: str, values: Iterable[object], now: object = "") -> None:
-        table.append([f"  {show(label)}", show(now), *map(show, values)])
-
-    return add
+def _add(table: Table, label: object, values: Iterable[object], now: object = "") -> None:
+    table.append([f"  {show(label)}", show(now), *map(show, values)])
 
 
 def _case_table(
@@ -92,7 +80,7 @@ def _case_table(
     model = decision._model
     schema, amount = model.search.data.schema, partial(show_return, model, digits=4)
     table = [["", "present", *(f"case {i + 1}" for i in range(len(cases)))]]
-    add = _adder(table)
+    add = partial(_add, table)
     add("weight", (f"{case.weight:.3f}" for case in cases))
     add("rows", (case.n_rows for case in cases))
     add("from episodes", (case.n_episodes for case in cases))
@@ -130,7 +118,7 @@ def _row_table(
     numbered = [(i + 1, row) for i, case in enumerate(cases) for row in case._shown[:each]]
     rows = [row for _, row in numbered]
     table = [["", "present", *(f"case {number}" for number, _ in numbered)]]
-    add = _adder(table)
+    add = partial(_add, table)
     if not pooled:
         add("weight", (f"{case.weight:.3f}" for case in cases))
     add("episode", (row.episode for row in rows), present.episode)
@@ -157,7 +145,7 @@ def _row_table(
     if outcomes.stepwise:
         add(schema.reward, map(outcomes.paid, rows))
         add(f"{schema.reward}, summed to the end", (row.reward_to_end for row in rows))
-    if not is_one_step(model):
+    if not model.search.data.one_step:
         add("further steps", (row.steps_left for row in rows))
         add("then the episode", ("ended" if row.terminated else "cut off" for row in rows))
     if outcomes.name:
@@ -175,41 +163,34 @@ def _earlier_action(row: Row, lag: int) -> str | None:
 
 
 def _candidate_table(decision: Recommendation, width: int) -> str:
-    columns = {"residual": "residual"}
+    model, names = decision._model, ["residual"]
     if decision.probabilities is not None:
-        columns = {"probability": "score"}
+        names = ["score"]
     elif decision.value is not None:
-        columns = {
-            "value": "value",
-            "residual": "residual",
-            "residual penalty": "residual_penalty",
-            "evidence penalty": "evidence_penalty",
-            **({"harm penalty": "harm_penalty"} if decision.harms else {}),
-            "score": "score",
-        }
-    compared = ["advantage"] if decision.advantage is not None else []
-    table = [["Candidates", *columns, *compared, "supported"]]
-    for candidate in decision.candidates[:_MOST_CANDIDATES]:
-        cells = [
-            show_residual(decision, candidate.residual)
-            if name == "residual"
-            else show_return(decision._model, getattr(candidate, name), 4)
-            for name in columns.values()
-        ]
-        cells += [show_advantage(candidate, decision._model) for _ in compared]
-        table.append(
-            [f"  {show_action(candidate.action)}", *cells, "yes" if candidate.supported else "no"]
-        )
+        harms = ["harm_penalty"] if decision.harms else []
+        names = ["value", "residual", "residual_penalty", "evidence_penalty", *harms, "score"]
+    names += ["advantage"] if decision.advantage is not None else []
+
+    def cell(candidate: Candidate, name: str) -> str:
+        if name == "residual":
+            return show_residual(decision, candidate.residual)
+        if name == "advantage":
+            return show_advantage(candidate, model)
+        return show_return(model, getattr(candidate, name), 4)
+
+    heads = ["probability"] if names == ["score"] else [name.replace("_", " ") for name in names]
+    table = [["Candidates", *heads, "supported"]]
+    for one in decision.candidates[:_MOST_CANDIDATES]:
+        cells = (cell(one, name) for name in names)
+        table.append([f"  {show_action(one.action)}", *cells, "yes" if one.supported else "no"])
     if (hidden := len(decision.candidates) - _MOST_CANDIDATES) > 0:
         table.append([f"  and {hidden} more; --json lists all"])
-    unsupported = (one for one in decision.candidates[1:_MOST_CANDIDATES] if not one.supported)
     reasons = [
-        f"{show_action(c.action)} is unsupported: {why_unsupported(decision, c)}."
-        for c in unsupported
+        wrapped(f"{show_action(one.action)} is unsupported: {why_unsupported(decision, one)}.")
+        for one in decision.candidates[1:_MOST_CANDIDATES]
+        if not (one.supported or decision.unfamiliar)
     ]
-    return "\n".join(
-        [_in_blocks(table, 1, width), *map(wrapped, reasons * (not decision.unfamiliar))]
-    )
+    return "\n".join([_in_blocks(table, 1, width), *reasons])
 
 
 def _in_blocks(table: Table, n_fixed: int, width: int) -> str:

@@ -41,15 +41,14 @@ def explain(
     lines = [_place(decision), *(_labelled(*pair) for pair in answers.items() if pair[1])]
     lines += _likeness(decision, None if full else _MOST_FEATURES)
     if full:
-        return "\n\n".join(
-            ["\n".join(lines), wrapped(*_notes(decision)), *evidence(decision, other)]
-        )
+        notes = wrapped(*_notes(decision))
+        return "\n\n".join(["\n".join(lines), notes, *evidence(decision, other)])
     return "\n".join([*lines, *_cases(decision), "--full shows every case, row and candidate."])
 
 
 def _labelled(label: str, text: Any) -> str:
-    indents = {"initial_indent": label.ljust(_LABEL_WIDTH), "subsequent_indent": " " * _LABEL_WIDTH}
-    return textwrap.fill(text, min(terminal_width(), 100), **indents)  # type: ignore[arg-type]
+    width, first = min(terminal_width(), 100), label.ljust(_LABEL_WIDTH)
+    return textwrap.fill(text, width, initial_indent=first, subsequent_indent=" " * _LABEL_WIDTH)
 
 
 def _place(decision: Recommendation) -> str:
@@ -84,11 +83,8 @@ def _cases(decision: Recommendation) -> list[str]:
         return []
     outcomes = Outcomes(decision._model.search.data)
     own = " Its own episode is not cited." * (decision.left_out is not None)
-    lines = [
-        _labelled(
-            "Cases", f"{count_cases(decision.cases)}: {outcomes.of_cases(decision.cases)}.{own}"
-        )
-    ]
+    ends = outcomes.of_cases(decision.cases)
+    lines = [_labelled("Cases", f"{count_cases(decision.cases)}: {ends}.{own}")]
     for number, case in enumerate(decision.cases[:_MOST_CASES], start=1):
         row, rows = case._shown[0], f"{counted(case.n_rows, 'row')}, such as " * (case.n_rows > 1)
         where = f"{rows}episode {show(row.episode)} step {row.step}"

@@ -8,9 +8,8 @@ import numpy as np
 from markupsafe import Markup
 
 from abc_control.common.text import show
-from abc_control.explain.choice import is_one_step
 from abc_control.explain.outcomes import Outcomes
-from abc_control.method.results import Recommendation
+from abc_control.method.results import Candidate, Recommendation
 from abc_control.method.rows import Case, Row
 from abc_control.report.plots import around, history_plot
 from abc_control.report.series import Series, action_series, feature_series
@@ -58,9 +57,11 @@ class Card:
         return max(sum(part.far for part, _ in self._ranked[_MOST_ALIKE:]) - _MOST_UNLIKE, 0)
 
 
-def cards_of(decision: Recommendation, action: Floats, cases: Sequence[Case]) -> list[Card]:
-    if not cases:
+def cards_of(decision: Recommendation, subject: Recommendation | Candidate) -> list[Card]:
+    """For the cases of the decision itself, or of a candidate."""
+    if not (cases := subject.cases):
         return []
+    action = decision._model.search.data.schema.action.encode(subject.action)
     rows = [case._shown[0] for case in cases]
     return [
         Card(case, row, shares, contrasts(decision, [case], median=True))
@@ -97,7 +98,8 @@ def histories(
     schema = decision._model.search.data.schema
     columns = worth_plotting(decision, shares) + action_series(schema)
     columns += [Series(schema.reward, "rewards")] if schema.reward and outcomes.stepwise else []
-    columns = [] if is_one_step(decision._model) else columns  # there is no history to draw
+    if decision._model.search.data.one_step:  # there is no history to draw
+        columns = []
     layers = [f"case{number}" for number in range(len(cards))]
     definitions = Markup()
     plots: dict[Card, list[tuple[str, Markup]]] = {card: [] for card in cards}

@@ -9,21 +9,14 @@ from markupsafe import Markup
 from abc_control.common.errors import InputError
 from abc_control.common.panels import Panel
 from abc_control.explain.chain import chain_of
-from abc_control.explain.choice import (
-    describe_roles,
-    describe_value,
-    expected_of,
-    return_titles,
-)
-from abc_control.explain.contrast import candidate_for, passed_over, why_lost, why_not
+from abc_control.explain.choice import describe_roles, describe_value, expected_of, return_titles
+from abc_control.explain.contrast import candidate_for, passed_over
 from abc_control.explain.outcomes import Outcomes
 from abc_control.explain.outlook import outlook_panel
-from abc_control.explain.support import describe_residual, status_of, why_unsupported
 from abc_control.explain.what_if import WhatIf
 from abc_control.method.results import Candidate, Recommendation
 from abc_control.report.cards import Card, cards_of, histories, overall_shares
-from abc_control.report.page import render
-from abc_control.report.phrases import phrases
+from abc_control.report.page import render_decisions
 from abc_control.report.plots import candidate_plot, residual_plot
 from abc_control.report.similarity import contrasts
 from abc_control.report.thresholds import thresholds
@@ -43,36 +36,33 @@ def decision_page(
     pair = data.schema.action.encode(decision.action)[None], decision._history.actions[-1:]
     agrees = logged is not None and bool(data.schema.action.agree(data.actions, *pair)[0])
     other = _rival(decision, versus if versus is not None or agrees else logged)
-    cards, other_cards = _cards(decision, None), []
-    if other is not None and other is not decision.candidates[0] and decision.probabilities is None:
-        other_cards = _cards(decision, other)
-    elif other is not None and other is not decision.candidates[0]:
-        other_cards = [card for card in cards if card.case.action == other.action]
+    cards, other_cards = cards_of(decision, decision), []
+    if other is not None and other is not decision.candidates[0]:
+        if decision.probabilities is None:
+            other_cards = cards_of(decision, other)
+        else:
+            other_cards = [card for card in cards if card.case.action == other.action]
 
     plots: dict[Card, list[tuple[str, Markup]]] = {}
     definitions, features, shares = Markup(), [], np.zeros(1)
-    if cards:
-        shares = overall_shares(cards)
-        drawn = list(dict.fromkeys(cards + other_cards))
+    if drawn := list(dict.fromkeys(cards + other_cards)):
+        shares = overall_shares(cards or other_cards)
         definitions, plots = histories(decision, drawn, shares, outcomes)
+    if cards:
         pairs = zip(contrasts(decision, decision.cases), shares[:-1].tolist(), strict=True)
         features = sorted(pairs, key=lambda pair: -pair[1])
-    elif other_cards:
-        definitions, plots = histories(decision, other_cards, overall_shares(other_cards), outcomes)
 
     further, ordinary = features[_MOST_UNFOLDED:], model.calibration.residuals
     finite, slider = ordinary[np.isfinite(ordinary)], thresholds(decision)
     scores, shifts = candidate_plot(decision, slider.stops, slider.start)
-    return render(
+    return render_decisions(
         "decision.html",
+        [decision],
         decision=decision,
-        **phrases([decision], outcomes),
+        outcomes=outcomes,
         logged=logged,
         agrees=agrees,
         passed_over=passed_over(decision),
-        residual_note=describe_residual(decision),
-        why_unsupported=why_unsupported,
-        status=status_of,
         value=describe_value(model),
         return_titles=return_titles(model),
         roles=describe_roles(model),
@@ -89,11 +79,9 @@ def decision_page(
         slider=slider,
         candidate_plot=scores,
         shifts=shifts,
-        why_lost=why_lost,
         other=other,
         other_cards=other_cards,
         asked=versus is not None,
-        why_not=other and why_not(decision, other),
         what_if=what_if,
         chain=chain_of(decision),
         leading=[feature.name for feature, _ in features[:_LEADING]],
@@ -105,14 +93,6 @@ def _rival(decision: Recommendation, action: Any) -> Candidate | None:
     if action is not None:
         return candidate_for(decision, action)
     return decision.candidates[1] if len(decision.candidates) > 1 else None
-
-
-def _cards(decision: Recommendation, other: Candidate | None) -> list[Card]:
-    subject = other or decision
-    action = np.full(1, np.nan)  # discrete imitation decomposes the history alone
-    if decision.probabilities is None:
-        action = decision._model.search.data.schema.action.encode(subject.action)
-    return cards_of(decision, action, subject.cases)
 
 
 def _section(panel: Panel) -> tuple[str, Markup, list[str]]:

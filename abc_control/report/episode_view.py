@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,7 @@ from abc_control.explain.review import EpisodeReview
 from abc_control.explain.what_if import WhatIf, describe_steps
 from abc_control.method.results import Recommendation
 from abc_control.report.cards import worth_plotting
-from abc_control.report.page import render
-from abc_control.report.phrases import phrases
+from abc_control.report.page import render_decisions
 from abc_control.report.plots import ACCENT, INK
 from abc_control.report.series import Series, action_series
 from abc_control.report.similarity import likeness
@@ -48,10 +48,11 @@ def episode_page(review: EpisodeReview, what_ifs: Sequence[WhatIf] = ()) -> str:
         (track[0].name, [_track(review, *track, f"{size}{i}", size) for size in _WIDTHS])
         for i, track in enumerate(tracks)
     ]
-    return render(
+    return render_decisions(
         "episode.html",
+        decisions,
         review=review,
-        **phrases(decisions, Outcomes(data)),
+        outcomes=Outcomes(data),
         what_if=what_ifs and describe_steps(what_ifs),
         what_ifs=what_ifs,
         logged=[data.schema.action.decode(action) for action in logged],
@@ -59,7 +60,7 @@ def episode_page(review: EpisodeReview, what_ifs: Sequence[WhatIf] = ()) -> str:
         differs=set(review.disagreements),
         agreement=data.schema.action.describe_agreement(data.actions),
         timeline=timeline,
-        why_not=_why_not_logged,
+        why_not_logged=_why_not_logged,
     )
 
 
@@ -74,9 +75,8 @@ def _features(review: EpisodeReview, advised: Floats) -> list[Series]:
     shares = np.zeros(last._history.observations.shape[1] + 1)
     for step in np.unique(np.linspace(0, len(advised) - 1, _SAMPLED).astype(int)):
         decision = review.decisions[step]
-        action = advised[step] if decision.probabilities is None else np.full(1, np.nan)
         if rows := [case._shown[0] for case in decision.cases]:
-            shares += likeness(decision, action, rows).mean(axis=0)
+            shares += likeness(decision, advised[step], rows).mean(axis=0)
     shares[:-1][np.isnan(last._history.observations).all(axis=0)] = -1  # nothing to draw
     return worth_plotting(last, shares)
 
@@ -98,18 +98,14 @@ def _track(
         axes.broken_barh(bands, (0, 1), transform=axes.get_xaxis_transform(), fc="#f3dcc3", lw=0)
         if series.kind == "actions":
             where, height = np.array(review.disagreements), axes.get_xaxis_transform()
-            axes.plot(
-                where, 0 * where + 1.06, "v", color=INK, ms=4, transform=height, clip_on=False
-            )
+            above = np.full(len(where), 1.06)
+            axes.plot(where, above, "v", color=INK, ms=4, transform=height, clip_on=False)
         style = "steps-mid" if series.labels is not None else "default"
-        axes.plot(
-            steps, logged, "-o", color=INK, lw=1.6, ms=marker, ds=style, markevery=_marked(logged)
-        )
+        plot = partial(axes.plot, steps, drawstyle=style)
+        plot(logged, "-o", color=INK, lw=1.6, ms=marker, markevery=_marked(logged))
         if ours is not None:
-            axes.plot(
-                steps, ours, "--s", color=ACCENT, lw=1, ms=1.5 * marker, mfc="none", ds=style,
-                markevery=_marked(ours),
-            )  # fmt: skip
+            marks = {"ms": 1.5 * marker, "mfc": "none", "markevery": _marked(ours)}
+            plot(ours, "--s", color=ACCENT, lw=1, **marks)
         if series.kind == "residuals" and epsilon is not None and np.isfinite(epsilon):
             axes.axhline(epsilon, color=INK, ls=":", lw=1)
         axes.set_xlim(-0.5, len(steps) - 0.5)
@@ -117,7 +113,7 @@ def _track(
         axes.xaxis.set_major_locator(MaxNLocator(_WIDTHS[size] // 50, integer=True, min_n_ticks=1))
         series.label_axis(axes, logged if ours is None else np.append(logged, ours))
         axes.axvline(0, color=INK, lw=0.9, gid="moves", clip_on=False)
-        plot = Drawing(axes, name).whole(f"{show(series.name)} over the episode")
+        drawn = Drawing(axes, name).whole(f"{show(series.name)} over the episode")
         pitch = (across(axes, len(steps)) - across(axes, 0)) / len(steps)
         frame = Markup('<div class="{}" data-origin="{}" data-pitch="{}">{}</div>')
-        return frame.format(size, across(axes, 0), pitch, plot)
+        return frame.format(size, across(axes, 0), pitch, drawn)

@@ -3,12 +3,14 @@
 import base64
 import hashlib
 import html
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, partial
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -16,16 +18,74 @@ from abc_control.common.files import atomic_write, check_destination
 from abc_control.common.messages import counted
 from abc_control.common.text import percent, show, show_action, show_list
 from abc_control.common.version import __version__
-from abc_control.explain.choice import describe_choice
-from abc_control.explain.figures import show_range
-from abc_control.explain.overview import show_advantage
+from abc_control.explain import (
+    caveats,
+    choice,
+    contrast,
+    figures,
+    harms,
+    logged,
+    outcomes,
+    overview,
+    support,
+)
+from abc_control.method.results import Recommendation
+from abc_control.storage.fingerprint import fingerprint
 
 _SIGNATURE = b'<meta name="generator" content="abc-control'
+_WORDING = (  # the templates call these by name, so a page says what the terminal does
+    choice.describe_choice,
+    contrast.why_lost,
+    contrast.why_not,
+    figures.show_reading,
+    figures.show_residual,
+    harms.describe_harms,
+    logged.describe_logged,
+    outcomes.count_cases,
+    outcomes.count_episodes,
+    overview.show_advantage,
+    overview.show_ranges,
+    support.describe_residual,
+    support.describe_support,
+    support.matches,
+    support.status_of,
+    support.why_unsupported,
+)
 
 
 def render(template: str, **context: Any) -> str:
     """Everything in ``context`` is escaped, unless it is ``Markup``."""
     return _environment().get_template(template).render(context)
+
+
+def render_decisions(template: str, decisions: Sequence[Recommendation], **context: Any) -> str:
+    """A page on one decision, or on all those of an episode."""
+    last = decisions[-1]
+    model, data = last._model, last._model.search.data
+    gaps = model.search.encoder.scaler.gaps.any() or np.isnan(last._history.observations).any()
+    return render(
+        template,
+        model=model,
+        data=data,
+        schema=data.schema,
+        fingerprint=fingerprint(model),
+        forbidden=caveats.describe_forbidden(decisions),
+        left_out=caveats.describe_left_out(last),
+        missing=caveats.MISSING if gaps else None,
+        caution=logged.CAUTION,
+        amount=partial(figures.show_return, model),
+        taken=partial(figures.show_logged, data.schema.action),
+        last_reading=_last_reading,
+        **context,
+    )
+
+
+def _last_reading(decision: Recommendation, column: int) -> tuple[Any, int] | None:
+    """A feature's latest value in the history, and how many steps ago that was."""
+    values = decision._history.observations[::-1, column]
+    ago = int(np.argmax(~np.isnan(values)))
+    value = decision._model.search.data.schema.features[column].decode(values[ago])
+    return None if value is None else (value, ago)
 
 
 def check_report_path(path: str | PathLike[str]) -> None:
@@ -66,13 +126,11 @@ def _environment() -> Environment:
         "script": Markup(script),
         "script_hash": Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
         "version": __version__,
-        "reason": describe_choice,
     }
+    environment.globals |= {function.__name__: function for function in _WORDING}
     environment.filters |= {
         "show": show,
         "action": show_action,
-        "advantage": show_advantage,
-        "range": show_range,
         "names": show_list,
         "counted": counted,
         "percent": percent,

@@ -96,23 +96,17 @@ def history_plot(
     if series.kind != "rewards":
         known = decision._history.observations
         if series.kind == "actions":  # the present one is still open
-            known = np.vstack(
-                [
-                    decision._history.actions[:-1][-_STEPS:],
-                    np.full_like(decision._history.actions[-1], np.nan),
-                ]
-            )
+            known = decision._history.actions[-_STEPS - 1 :].copy()
+            known[-1] = np.nan
         past = series.of(known[-_STEPS - 1 :])
         present[_STEPS + 1 - len(past) : _STEPS + 1] = past
     lines = np.array([around(row, series) for row in rows])
     with canvas(150, 88, 38, 15) as axes:
         axes.axvspan(0, _STEPS + 0.5, color=SHADE, lw=0)
         axes.plot(steps, present, "-o", color=INK, lw=2.2, ms=3.6)
+        marks = {"ms": 3, "mfc": "white", "mew": 0.9}
         for number, line in enumerate(lines):
-            axes.plot(
-                steps, line, "--s", color=ACCENT, lw=1, ms=3, mfc="white", mew=0.9,
-                gid=f"case{number}",
-            )  # fmt: skip
+            axes.plot(steps, line, "--s", color=ACCENT, lw=1, gid=f"case{number}", **marks)
         axes.set_xlim(-_STEPS - 0.5, _STEPS + 0.5)
         axes.margins(y=0.1)
         axes.set_xticks([-_STEPS, 0, _STEPS], [f"−{_STEPS}", "now", f"+{_STEPS}"])

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib.ticker import MaxNLocator
 
-from abc_control.common.sections import Band, Lines, Section, Table
+from abc_control.common.sections import Lines, Section, Table
 from abc_control.report.page import render
 from abc_control.report.plots import ACCENT, INK
 from abc_control.report.svg import Drawing, canvas
@@ -22,7 +21,6 @@ def sections_page(
         sections=sections,
         fingerprint=fingerprint,
         places=_places,
-        band_plot=_band_plot,
         lines_plot=_lines_plot,
     )
 
@@ -37,17 +35,6 @@ def _places(table: Table) -> list[dict[str, float] | None]:
         and {key: round(4 + 92 * (n - low) / span, 1) for key, n in row.items() if n is not None}
         for row in rows
     ]
-
-
-def _band_plot(band: Band) -> Markup:
-    with canvas(330, 170, 46, 30, 18) as axes:
-        axes.fill_between(band.factors, *np.transpose(band.outer), fc="#d5e5f2", label="95% limits")
-        axes.plot(band.factors, band.inner, color=ACCENT, label=["worst cases", "_"])
-        axes.axhline(0, color=INK, lw=0.9, ls="--")
-        axes.set(xlabel=band.x_label, ylabel=band.y_label, xlim=(1, band.factors[-1]))
-        axes.yaxis.set_major_locator(MaxNLocator(5))
-        axes.legend(loc="lower left", bbox_to_anchor=(0, 0.97), ncols=2, frameon=False)
-        return Drawing(axes, "bounds").whole(f"Bounds on the {band.y_label}, by the {band.x_label}")
 
 
 def _lines_plot(lines: Lines, name: str) -> Markup:
@@ -65,9 +52,7 @@ def _lines_plot(lines: Lines, name: str) -> Markup:
             axes.axhline(0, color=INK, lw=0.5)
         axes.set_xlabel(lines.x_label)
         axes.locator_params(nbins=4)
-        axes.legend(
-            loc="lower left", bbox_to_anchor=(-0.1, 0.94), ncols=3, frameon=False, columnspacing=1
-        )
-        return Drawing(axes, name).whole(
-            f"{lines.title}: {' and '.join(lines.series)}, by {lines.x_label}"
-        )
+        above = {"loc": "lower left", "bbox_to_anchor": (-0.1, 0.94)}
+        axes.legend(**above, ncols=3, frameon=False, columnspacing=1)
+        description = f"{lines.title}: {' and '.join(lines.series)}, by {lines.x_label}"
+        return Drawing(axes, name).whole(description)

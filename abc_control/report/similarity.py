@@ -23,7 +23,7 @@ def likeness(decision: Recommendation, action: Floats, rows: Sequence[Row]) -> F
 
     Args:
         decision: The present.
-        action: (width,) the stored candidate action; NaN for the history alone.
+        action: (width,) the stored candidate action.
         rows: Rows of the corpus.
 
     Returns:
@@ -32,9 +32,9 @@ def likeness(decision: Recommendation, action: Floats, rows: Sequence[Row]) -> F
     data, encoder = decision._model.search.data, decision._model.search.encoder
     observations = decision._history.observations[-encoder.history :]
     length, n_features = observations.shape
-    actions = np.vstack(
-        [decision._history.actions[:-1][len(decision._history.actions[:-1]) + 1 - length :], action]
-    )
+    if decision.probabilities is not None:  # discrete imitation decomposes the history alone
+        action = np.full(1, np.nan)
+    actions = np.vstack([decision._history.actions[-length:-1], action])
     ordinary = np.random.default_rng(0).permutation(len(data))[:_DONORS]
     donors = np.append([row._index for row in rows], ordinary)
     donors = donors[:, None] - np.minimum(np.arange(length)[::-1], data.steps[donors, None])

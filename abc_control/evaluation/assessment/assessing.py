@@ -13,9 +13,8 @@ from abc_control.common.messages import counted, quoted
 from abc_control.common.progress import progress_bar
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.readers.formats.sources import Source
-from abc_control.encoder.model import Encoder
 from abc_control.estimation.doubly_robust import Contrasts, Gain, doubly_robust
-from abc_control.estimation.steps import LEAST_DESCRIBED, LEAST_EPISODES, Steps
+from abc_control.estimation.steps import LEAST_DESCRIBED, LEAST_EPISODES
 from abc_control.evaluation.assessment import verdict
 from abc_control.evaluation.assessment.changes import Description
 from abc_control.evaluation.assessment.courses import courses_of
@@ -32,7 +31,7 @@ from abc_control.evaluation.assessment.results import Finding, Findings
 from abc_control.evaluation.assessment.sensitivity import recorded_strengths, sensitivity_of
 from abc_control.evaluation.assessment.stability import stability_of
 from abc_control.evaluation.assessment.targeting import targeting_of
-from abc_control.evaluation.judged import Terms, to_judge
+from abc_control.evaluation.judged import Judged, Terms, to_judge
 from abc_control.evaluation.modelled import modelled_runs
 from abc_control.evaluation.offline import evaluation_of, shares
 from abc_control.evaluation.results import Evaluation
@@ -61,62 +60,52 @@ class Questions:
 
 def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> Findings:
     terms, n_refits = asked.terms, whole("n_refits", asked.n_refits, 0, _MOST_REFITS)
-    limits, seed, progress = (terms.epsilon, terms.quantile), terms.seed, terms.progress
     by, outcomes, placebos = (_names(n, getattr(asked, n)) for n in ("by", "outcomes", "placebos"))
     steps, advise = to_judge(model, source, terms)
 
     # Whatever can be refused is refused before the work.
     outcomes = list(dict.fromkeys([*dict(steps.log.schema.components), *outcomes]))
-    columns = Columns(
-        steps, by + outcomes + placebos, None if isinstance(source, Dataset) else source
-    )
+    table = None if isinstance(source, Dataset) else source
+    columns = Columns(steps, by + outcomes + placebos, table)
     disclosure = Disclosure(steps)
     groups = {text: pooled(columns.subgroups(text), steps, disclosure) for text in by}
-    paid, idle = (
-        dict(map(columns.outcome, outcomes)),
-        {text: columns.placebo(text) for text in placebos},
-    )
+    paid = dict(map(columns.outcome, outcomes))
+    idle = {text: columns.placebo(text) for text in placebos}
 
     judged = advise()
-    model, encoder, advice = judged.model, judged.encoder, judged.advice
-    acted, rewarded = steps.acted, model.objective.rewarded
-    discount, corpus = model.search.config.discount, model.search.data
+    model, steps, advice, discount = judged.model, judged.steps, judged.advice, judged.discount
+    acted, rewarded, corpus = steps.acted, model.objective.rewarded, model.search.data
     if rewarded:
-        idle = {LOOK_ALIKE: look_alikes(encoder, steps, discount)} | idle
-    steps = judged.steps
+        idle = {LOOK_ALIKE: look_alikes(judged)} | idle
     if not model.has_usual:  # so it departs wherever the lottery drew another action
         advice = advice._replace(usual=np.where(acted[:, None], steps.taken, advice.usual))
-    with progress_bar("assessing", 4, progress) as bar:
-        described = Description(model, steps, *limits)
+    with progress_bar("assessing", 4, terms.progress) as bar:
+        described = Description(judged)
         departs = acted & ~described.agree(advice.actions, advice.usual)
         rules, by_rules = described.rules(disclosure)
         bar.update()
         gain, fifths, rules_gain, sensitivity = None, tuple[Finding, ...](), None, None
         if rewarded:
-            gain, fifths = _gain_and_fifths(model, encoder, steps, advice, departs)
+            gain, fifths = _gain_and_fifths(judged, advice, departs)
         if gain and reliable(gain):
-            [simpler] = doubly_robust(encoder, steps.following(by_rules), discount)
-            rules_gain, own = reliable(simpler - gain), described.own.taken
+            rules_gain, own = reliable(judged.gain_from(by_rules) - gain), described.own.taken
             bands = corpus.schema.action.bands(own, 0.5)[:_N_BANDS]
             taken = np.column_stack([test(own) for _, test in bands])
             recorded = recorded_strengths(described.situations, taken)
             agrees = described.agree(steps.advice, steps.taken)
             sensitivity = sensitivity_of(gain, steps, agrees, discount, recorded)
         bar.update()
-        subgroups = {
-            text: in_subgroups(groups[text], model, encoder, steps, departs) for text in by
-        }
+        subgroups = {text: in_subgroups(judged, groups[text], departs) for text in by}
         bar.update()
-        others, checks = (
-            tuple(on_outcome(n, encoder, steps, d[n], disclosure) for n in d) for d in (paid, idle)
-        )
+        others = tuple(on_outcome(judged, *named, disclosure) for named in paid.items())
+        checks = tuple(on_outcome(judged, *named, disclosure) for named in idle.items())
         bar.update()
 
-    runs = modelled_runs(judged, terms)
-    evaluation = evaluation_of(judged, gain, runs, terms)
+    runs = modelled_runs(judged)
+    evaluation = evaluation_of(judged, gain, runs)
     courses, left_out = courses_of(runs, described.reliance) if steps.times.any() else ({}, ())
     agreeing = described.agree(by_rules, steps.advice)
-    rates = shares(steps, seed, departures=(departs, acted), rules=(agreeing, acted))
+    rates = shares(judged, departures=(departs, acted), rules=(agreeing, acted))
     needed = verdict.more_episodes(model, evaluation, gain) if gain else None
     if gain and not reliable(gain):
         evaluation = _without_estimates(evaluation)
@@ -151,17 +140,14 @@ def assess(model: Model, source: Dataset | Source | None, asked: Questions) -> F
         rarely_taken=described.rarely_taken(disclosure),
         sensitivity=sensitivity,
         placebos=checks,
-        stability=stability_of(model, steps, advice, n_refits, limits, seed, progress)
-        if n_refits
-        else None,
+        stability=stability_of(judged, advice, n_refits) if n_refits else None,
         harms=evaluation.harms,
         targeting=targeting_of(judged) if rewarded else {},
         courses=courses,
         courses_left_out=left_out,
     )
     randomised = steps.probabilities is not None and not steps.times.any()
-    stays = describe_staying(model)
-    return verdict.concluded(findings, needed, stays, randomised)
+    return verdict.concluded(findings, needed, describe_staying(model), randomised)
 
 
 def _without_estimates(evaluation: Evaluation) -> Evaluation:
@@ -180,26 +166,24 @@ def _baseline(model: Model) -> str:
 
 
 def _gain_and_fifths(
-    model: Model, encoder: Encoder, steps: Steps, advice: Advice, departs: Bools
+    judged: Judged, advice: Advice, departs: Bools
 ) -> tuple[Gain, tuple[Finding, ...]]:
     """The departures are ranked by the advantage that the model states for them."""
-    asked = departs if model.has_usual else steps.acted  # or the draw would choose the steps
-    ranked, search = np.flatnonzero(asked & np.isfinite(advice.advantages)), model.search
+    steps = judged.steps
+    asked = departs if judged.model.has_usual else steps.acted  # or the draw would choose the steps
+    ranked = np.flatnonzero(asked & np.isfinite(advice.advantages))
     parts = np.array_split(ranked[np.argsort(advice.advantages[ranked], kind="stable")], 5)
     contrasts = None
     if min(len(np.unique(steps.units[part])) for part in parts) >= LEAST_EPISODES:
         groups = np.column_stack([np.isin(np.arange(len(departs)), part) for part in parts])
         contrasts = Contrasts(steps.following(advice.usual).advice, groups)
-    gain, *others = doubly_robust(encoder, steps, search.config.discount, None, contrasts)
-    return gain, tuple(
-        Finding(
-            name,
-            len(np.unique(steps.log.episodes[steps.rows[part]])),
-            float(advice.advantages[part].mean()),
-            reliable(other),
-        )
-        for name, part, other in zip(_FIFTHS, parts, others, strict=False)
-    )
+    gain, *others = doubly_robust(judged.encoder, steps, judged.discount, None, contrasts)
+    fifths = []
+    for name, part, other in zip(_FIFTHS, parts, others, strict=False):
+        n_episodes = len(np.unique(steps.log.episodes[steps.rows[part]]))
+        stated = float(advice.advantages[part].mean())
+        fifths.append(Finding(name, n_episodes, stated, reliable(other)))
+    return gain, tuple(fifths)
 
 
 def _names(what: str, given: Names) -> list[str]:

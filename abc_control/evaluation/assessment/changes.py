@@ -5,6 +5,7 @@ Descriptions are found on the model's own log, and measured on the held-out one.
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,11 +16,11 @@ from abc_control.estimation.steps import Steps
 from abc_control.evaluation.assessment.disclosure import Disclosure
 from abc_control.evaluation.assessment.reliance import reliance_of
 from abc_control.evaluation.assessment.results import Rule, Shift
+from abc_control.evaluation.judged import Judged
 from abc_control.evaluation.situations import Situations, simplified
 from abc_control.evaluation.trees import MOST_ROWS, Path, Region, Splits, measured
 from abc_control.method.batch import Advice
 from abc_control.method.log_batches import batches_in
-from abc_control.method.model import Model
 from abc_control.method.splits import sample_of
 from abc_control.solvers.arrays import Bools, Floats
 
@@ -37,7 +38,8 @@ _SIZES = 1, 2, 3, 4, 6, 10  # of the sets of columns that rules are tried on
 class Description:
     """Some rows of the model's own log with its advice there, and the held-out steps."""
 
-    def __init__(self, model: Model, steps: Steps, epsilon: float | None, quantile: float | None):
+    def __init__(self, judged: Judged) -> None:
+        model, steps, terms = judged.model, judged.steps, judged.terms
         corpus = model.search.data
         self._space, self._steps = corpus.schema.action, steps
         self._scale = model.search.encoder.scaler.action_scale
@@ -45,7 +47,7 @@ class Description:
         self.moves = partial(self._space.moves, corpus.actions)
         self.own = Steps.of(corpus, sample_of(corpus.acted, MOST_ROWS, 0), None)
         batches = batches_in(model, corpus, self.own.rows)
-        parts = [batch.advise(epsilon, quantile) for _, batch in batches]
+        parts = [batch.advise(terms.epsilon, terms.quantile) for _, batch in batches]
         self._advice = Advice(*map(np.concatenate, zip(*parts, strict=True)))
         sequential = bool(corpus.steps.any())
         self.situations = Situations(corpus, self.own.rows, sequential)
@@ -78,17 +80,13 @@ class Description:
         found = []
         for path, inside, shown in zip(paths, groups, disclosure.admitted(groups), strict=True):
             if shown and inside.any():
-                logged, advised = (
-                    np.average(
-                        space.vectors(actions[inside]), 0, steps.weights[steps.units[inside]]
-                    )
-                    for actions in (steps.taken, steps.advice)
-                )
+                weights = steps.weights[steps.units[inside]]
+                logged = np.average(space.vectors(steps.taken[inside]), 0, weights)
+                advised = np.average(space.vectors(steps.advice[inside]), 0, weights)
                 j = int(np.argmax(np.abs(advised - logged) / self._scale + rarity))
-                shares = steps.share(inside, steps.acted), steps.share(departs, inside)
-                found.append(
-                    Shift(path, *shares, show(names[j]), float(logged[j]), float(advised[j]))
-                )
+                share, rate = steps.share(inside, steps.acted), steps.share(departs, inside)
+                gets = show(names[j]), float(logged[j]), float(advised[j])
+                found.append(Shift(path, share, rate, *gets))
         return tuple(sorted(found, key=lambda shift: -(shift.rate or 0.0)))
 
     def rules(self, disclosure: Disclosure) -> tuple[tuple[Rule, ...], Floats]:
@@ -104,7 +102,8 @@ class Description:
         rules, taken = [], np.empty_like(self._steps.advice)
         for path, inside, shown in zip(paths, groups, disclosure.admitted(groups), strict=True):
             taken[inside] = action = typical(self.situations.meet(path))
-            region = self._measured(path, self.agree(action, self._steps.advice))
+            agrees = self.agree(action, self._steps.advice)
+            region = measured(path, self._held_out, agrees, self._steps.acted)
             figures = (region.share, region.rate) if shown else (None, None)
             rules.append(Rule(path, space.decode(action[0]), *figures))
         return tuple(sorted(rules, key=lambda rule: -(rule.share or 0.0))), taken
@@ -119,9 +118,8 @@ class Description:
         targets = targets[:, np.argsort(-targets.var(axis=0), kind="stable")[:_MOST_ACTIONS]]
         names, found = list(self.reliance), []
         for size in {min(size, len(names)) for size in (*_SIZES, len(names))}:
-            paths = Splits(self.situations.only(names[:size]), targets, self.own).leaves(
-                depth, alike
-            )
+            splits = Splits(self.situations.only(names[:size]), targets, self.own)
+            paths = splits.leaves(depth, alike)
             leaves = [targets[self.situations.meet(path)] for path in paths]
             explained = sum(len(x) * np.sum((x.mean(0) - targets.mean(0)) ** 2) for x in leaves)
             used = {one.column for path in paths for one in path}
@@ -143,19 +141,12 @@ class Description:
             splits = Splits(self.situations, targets, self.own)
             sizes = splits.pair_sums(np.ones(self.situations.n))
             paths = {n: p for n in common if (p := _rare_in(splits, sizes, flags[n]))} | paths
-        return {
-            show(name): Region(
-                path,
-                self._measured(path, self._steps.acted).share
-                if disclosure.admits(self._held_out.meet(path))
-                else None,
-                measured(path, self.situations, flags[name]).rate,
-            )
-            for name, path in paths.items()
-        }
-
-    def _measured(self, path: Path, flags: Bools) -> Region:
-        return measured(path, self._held_out, flags, self._steps.acted)
+        found, acted = {}, self._steps.acted
+        for name, path in paths.items():
+            inside = self._held_out.meet(path)
+            share = float(inside[acted].mean()) if disclosure.admits(inside) else None
+            found[show(name)] = replace(measured(path, self.situations, flags[name]), share=share)
+        return found
 
 
 def _rare_in(splits: Splits, sizes: Floats, taken: Bools) -> Path:

@@ -60,13 +60,12 @@ def courses(found: Findings) -> Iterator[Block]:
             "episode, with the luck that it had, under the controller."
         )
         yield from (_course(show(name), course) for name, course in found.courses.items())
-        rows = [
-            [show(name), str(one.steps[-1]), _spread(one.logged[-1]), _spread(one.advised[-1])]
-            for name, one in found.courses.items()
-        ]
-        misses = [f"{one.miss:.2f}" for one in found.courses.values()]
+        rows = []
+        for name, one in found.courses.items():
+            ends = _spread(one.logged[-1]), _spread(one.advised[-1])
+            rows.append([show(name), str(one.steps[-1]), *ends, f"{one.miss:.2f}"])
         head = ["Reading", "At step", "Observed", "Advised (estimate)", "The model's miss"]
-        yield Table(head, [[*row, miss] for row, miss in zip(rows, misses, strict=True)])
+        yield Table(head, rows)
         yield (
             f"As a check, the model predicts up to {CHECKED_AHEAD} steps ahead from the logged "
             "actions. Its miss is how far that median lies from the observed one, in standard "

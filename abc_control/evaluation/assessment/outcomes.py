@@ -21,15 +21,14 @@ from abc_control.corpus.readers.cells.names import name_key
 from abc_control.corpus.readers.formats.sources import Source
 from abc_control.corpus.readers.roles.features import cells_of
 from abc_control.corpus.readers.roles.rewards import find_rewards, names_in
-from abc_control.encoder.model import Encoder
 from abc_control.estimation.doubly_robust import doubly_robust
 from abc_control.estimation.steps import LEAST_DESCRIBED, LEAST_EPISODES, Steps
 from abc_control.evaluation.assessment.disclosure import Disclosure
 from abc_control.evaluation.assessment.results import Finding
+from abc_control.evaluation.judged import Judged
 from abc_control.evaluation.situations import round_cuts
 from abc_control.evaluation.verdict import reliable
 from abc_control.method.estimate import clipped
-from abc_control.method.model import Model
 from abc_control.solvers.arrays import Bools, Floats
 
 LOOK_ALIKE = "another episode's return"
@@ -44,11 +43,9 @@ class Outcome(NamedTuple):
     known: Bools
 
 
-def on_outcome(
-    name: str, encoder: Encoder, steps: Steps, outcome: Outcome, disclosure: Disclosure
-) -> Finding:
+def on_outcome(judged: Judged, name: str, outcome: Outcome, disclosure: Disclosure) -> Finding:
     """The change in its undiscounted total."""
-    known = outcome.known.copy()
+    steps, known = judged.steps, outcome.known.copy()
     if not disclosure.admits(known[steps.units]):  # the few without it can hide among some more
         known[np.random.default_rng(0).permutation(np.flatnonzero(known))[:LEAST_DESCRIBED]] = False
     if not (known.any() and disclosure.admits(known[steps.units])):
@@ -56,7 +53,7 @@ def on_outcome(
     steps = replace(steps, log=replace(steps.log, rewards=outcome.amounts)).within(known)
     returns, gain = steps.returns(1.0), None
     if steps.n_units >= LEAST_EPISODES and np.ptp(returns) > 0:
-        gain = reliable(doubly_robust(encoder, steps, 1.0)[0])
+        gain = reliable(doubly_robust(judged.encoder, steps, 1.0)[0])
     if gain and np.all(returns == np.abs(returns).round()):  # a count falls to 0 at most
         most = steps.mean(returns) + 3 * returns.std() / np.sqrt(len(returns))
         gain = clipped(gain, -most, np.inf)
@@ -74,16 +71,14 @@ def pooled(groups: dict[str, Bools], steps: Steps, disclosure: Disclosure) -> di
     return kept
 
 
-def in_subgroups(
-    groups: dict[str, Bools], model: Model, encoder: Encoder, steps: Steps, departs: Bools
-) -> tuple[Finding, ...]:
+def in_subgroups(judged: Judged, groups: dict[str, Bools], departs: Bools) -> tuple[Finding, ...]:
     """They share the regressions, in which each has terms of its own. Alone, most are too small."""
-    search, gains, returns = model.search, {}, None
-    if model.objective.rewarded:
-        returns = steps.returns(search.config.discount)
+    steps, gains, returns = judged.steps, {}, None
+    if judged.model.objective.rewarded:
+        returns = steps.returns(judged.discount)
         if large := [name for name, units in groups.items() if units.sum() >= LEAST_EPISODES]:
             members = np.column_stack([groups[name] for name in large])
-            found = doubly_robust(encoder, steps, search.config.discount, members)
+            found = doubly_robust(judged.encoder, steps, judged.discount, members)
             gains = dict(zip(large, map(reliable, found), strict=True))
 
     def finding(name: str, units: Bools) -> Finding:
@@ -140,9 +135,8 @@ class Columns:
             span = f"a {self._steps.unit_name}" if self._steps.block else "the steps"
             everywhere = np.ones(len(self._firsts), bool)
             return f"{text}, summed over {span}", Outcome(paid.rewards, everywhere)
-        return text, Outcome(
-            paid.rewards, paid.known[log.episodes[self._firsts]] & (not self._steps.block)
-        )
+        known = paid.known[log.episodes[self._firsts]] & (not self._steps.block)
+        return text, Outcome(paid.rewards, known)
 
     def placebo(self, text: str) -> Outcome:
         """Its value at each unit's first step."""
@@ -159,9 +153,8 @@ class Columns:
             return cells_of(self._table.find(name, "named for the assessment"))
 
         whole = self._table.matches(text) or len(names_in(text)) == 1
-        return np.broadcast_to(
-            lookup(text) if whole else evaluate(text, lookup), len(self._steps.log)
-        )
+        cells = lookup(text) if whole else evaluate(text, lookup)
+        return np.broadcast_to(cells, len(self._steps.log))
 
     def _numbers(self, text: str) -> Floats:
         if (cells := self._cells(text)).dtype == object:
@@ -187,14 +180,15 @@ class Columns:
             raise InputError(f"{quoted(text)} names single episodes, which the page must not show.")
 
 
-def look_alikes(encoder: Encoder, steps: Steps, discount: float) -> Outcome:
+def look_alikes(judged: Judged) -> Outcome:
     """The return of the other unit that began most alike. No action can move it."""
+    encoder, steps = judged.encoder, judged.steps
     log, firsts = steps.log, steps.rows[steps.times == 0]
     starts = encoder.beliefs(encoder.windows(log.observations, log.actions, log.steps).at(firsts))
     starts = starts + np.random.default_rng(0).normal(0, 1e-6, starts.shape)  # to break ties
     nearest = KDTree(starts).query(starts, 2, eps=1.0)[1].clip(max=len(firsts) - 1)
     others = np.where(nearest[:, 0] == np.arange(len(firsts)), nearest[:, 1], nearest[:, 0])
-    return _paid_last(steps, steps.returns(discount)[others])
+    return _paid_last(steps, steps.returns(judged.discount)[others])
 
 
 def _paid_last(steps: Steps, amounts: Floats) -> Outcome:

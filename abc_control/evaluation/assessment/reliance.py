@@ -37,9 +37,8 @@ def reliance_of(model: Model, rows: Ints) -> dict[str, float]:
         mixed = np.where(features == j, seen[others], seen)
         found[data.schema.features[j].name] = changed(mixed, taken, steps)
     if steps.any():
-        earlier = dict.fromkeys(
-            earlier_names(data.schema.action), changed(seen, taken[others], steps)
-        )
+        by_actions = changed(seen, taken[others], steps)
+        earlier = dict.fromkeys(earlier_names(data.schema.action), by_actions)
         later = np.where(np.minimum(steps, steps[others]) < search.look_back, steps, steps[others])
         found = earlier | {STEP_NUMBER: changed(seen, taken, later)} | found
     ranked = sorted(found, key=lambda name: -found[name])

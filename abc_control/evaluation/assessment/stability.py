@@ -6,13 +6,13 @@ from typing import Any, cast
 import numpy as np
 
 from abc_control.common.messages import held_warnings
-from abc_control.common.progress import Progress, progress_bar
+from abc_control.common.progress import progress_bar
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.editing import keep_episodes
 from abc_control.editing.edits import refitted
 from abc_control.editing.weights import weights_of
-from abc_control.estimation.steps import Steps
 from abc_control.evaluation.assessment.results import Stability
+from abc_control.evaluation.judged import Judged
 from abc_control.method.batch import Advice
 from abc_control.method.log_batches import advise_in
 from abc_control.method.model import Model
@@ -22,24 +22,15 @@ from abc_control.solvers.arrays import Floats
 _MOST_STEPS = 2000
 
 
-def stability_of(
-    model: Model,
-    steps: Steps,
-    advice: Advice,
-    n_refits: int,
-    threshold: tuple[float | None, float | None],
-    seed: int,
-    progress: Progress,
-) -> Stability:
-    corpus, at = model.search.data, sample_of(steps.acted, _MOST_STEPS, seed)
+def stability_of(judged: Judged, advice: Advice, n_refits: int) -> Stability:
+    model, steps, terms = judged.model, judged.steps, judged.terms
+    corpus, at = model.search.data, sample_of(steps.acted, _MOST_STEPS, terms.seed)
     space, ours, usual = corpus.schema.action, advice.actions[at], advice.usual[at]
-    departs, moves = (
-        ~space.agree(corpus.actions, ours, usual),
-        space.moves(corpus.actions, ours, usual),
-    )
-    (data, weights), rng = _in_units(model), np.random.default_rng(seed)
-    same, kept = [], []
-    with progress_bar("refitting", n_refits, progress) as bar, held_warnings():
+    departs = ~space.agree(corpus.actions, ours, usual)
+    moves = space.moves(corpus.actions, ours, usual)
+    (data, weights), rng = _in_units(model), np.random.default_rng(terms.seed)
+    same, kept, threshold = [], [], (terms.epsilon, terms.quantile)
+    with progress_bar("refitting", n_refits, terms.progress) as bar, held_warnings():
         for _ in range(n_refits):
             refit = _refitted(model, data, weights, rng)
             theirs = advise_in(refit, steps.log, steps.rows[at], *threshold).actions

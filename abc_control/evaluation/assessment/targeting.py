@@ -7,6 +7,7 @@ from abc_control.corpus.labels import label_key
 from abc_control.estimation.steps import Steps
 from abc_control.evaluation.assessment.results import Targeting
 from abc_control.evaluation.judged import Judged
+from abc_control.evaluation.results import verdict_of
 from abc_control.evaluation.verdict import reliable
 from abc_control.method.estimate import Estimate, Z, around
 from abc_control.solvers.arrays import Floats
@@ -23,20 +24,15 @@ def targeting_of(judged: Judged) -> dict[str, Targeting]:
     model, steps, worths = judged.model, judged.steps, judged.advice.worths
     if not (worths.size and steps.log.one_step) or steps.n_units < _LEAST_UNITS:
         return {}
-    space, taken = steps.log.schema.action, steps.taken[steps.taken[:, 0] >= 0, 0].astype(int)
-    commonest = np.argsort(-np.bincount(taken), kind="stable").tolist()
-    base = _untreated(steps, commonest)
-    codes = [code for code in commonest if code != base][:_MOST_CURVES]
-
-    def name(code: int) -> str:
-        return show_action(space.decode(np.array([code], float)))
-
+    names = [show_action(label) for label in steps.log.schema.action.labels or ()]
+    base = _untreated(steps, judged.commonest)
+    codes = [code for code in judged.commonest if code != base][:_MOST_CURVES]
     tie, found = _TIE * model.calibration.return_scale or 1.0, {}
     for code in codes:
         effect = judged.for_everyone(code) - judged.for_everyone(base)
         if reliable(effect):
             priorities = np.round((worths[:, code] - worths[:, base]) / tie)
-            found[name(code)] = qini(steps, priorities, effect.corrected, name(base))
+            found[names[code]] = qini(steps, priorities, effect.corrected, names[base])
     return found
 
 
@@ -69,7 +65,4 @@ def qini(steps: Steps, priorities: Floats, effects: Floats, baseline: str) -> Ta
 
     gains = tuple(estimate(effects * ((share - before) / sizes).clip(0, 1)) for share in SHARES)
     area = estimate((effects - gains[-1].value) * (0.5 - before - sizes / 2))
-    assert area.low is not None
-    assert area.high is not None
-    verdict = "better" if area.low > 0 else "worse" if area.high < 0 else "cannot tell"
-    return Targeting(baseline, tuple(SHARES.round(2).tolist()), gains, area, verdict)  # type: ignore[arg-type]
+    return Targeting(baseline, tuple(SHARES.round(2).tolist()), gains, area, verdict_of(area))

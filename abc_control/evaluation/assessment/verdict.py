@@ -11,7 +11,7 @@ from abc_control.estimation.steps import LEAST_EPISODES
 from abc_control.evaluation.arms import beside_the_best
 from abc_control.evaluation.assessment.results import Finding, Findings, Sensitivity
 from abc_control.evaluation.harms import describe_passing
-from abc_control.evaluation.results import Evaluation
+from abc_control.evaluation.results import Evaluation, verdict_of
 from abc_control.evaluation.verdict import CANNOT_TELL, reliable
 from abc_control.method.estimate import POWER, SMALL_EFFECT, Estimate, Z
 from abc_control.method.model import Model
@@ -30,12 +30,10 @@ class Needed(NamedTuple):
 def more_episodes(model: Model, evaluation: Evaluation, gain: Gain) -> Needed | None:
     """None if it can tell, or if more episodes of the same would not help."""
     estimate, spread = gain.estimate(), model.calibration.return_scale
-    trusted = reliable(gain) is not None
-    if evaluation.verdict != "cannot tell" or (
-        evaluation.doubts and gain.effective_size >= LEAST_EPISODES
-    ):
+    other_doubts = evaluation.doubts and gain.effective_size >= LEAST_EPISODES
+    if evaluation.verdict != "cannot tell" or other_doubts:
         return None
-    if trusted and estimate.high is not None:
+    if reliable(gain) and estimate.high is not None:
         size = max(abs(estimate.value), _NEGLIGIBLE * spread)
         factor = ((1 + POWER / Z) * (estimate.high - estimate.value) / size) ** 2
     else:  # neither the estimate nor its error is known, so plan for a small effect
@@ -47,10 +45,7 @@ def more_episodes(model: Model, evaluation: Evaluation, gain: Gain) -> Needed | 
 
 
 def failed(placebo: Finding) -> bool:
-    gain = placebo.gain
-    return bool(
-        gain and gain.low is not None and gain.high is not None and gain.low * gain.high > 0
-    )
+    return verdict_of(placebo.gain) != "cannot tell"
 
 
 def concluded(
@@ -58,46 +53,25 @@ def concluded(
 ) -> Findings:
     """Write the reason. A failed placebo check withdraws the verdict."""
     if found.verdict is None:
-        return replace(
-            found,
-            reason="This controller imitates its log. With no reward, it cannot be called better "
-            "or worse.",
-        )
+        reason = "With no reward, it cannot be called better or worse."
+        return replace(found, reason=f"This controller imitates its log. {reason}")
     if name := next((one.name for one in found.placebos if failed(one)), None):
         reason = (
             f"{CANNOT_TELL}. The same estimate credits it with changing {show(name)}, which it "
             "cannot change, so this log is likely to mislead."
         )
         return replace(found, verdict="cannot tell", reason=reason, more_episodes=None)
-    parts, harms = [found.reason], ""
-    by_model = _rests_on_model(found)
-    if (
-        found.verdict != "cannot tell"
-        and found.gain
-        and found.evaluation.logged_value
-        and not by_model
-    ):
-        parts = [_plainly(found, found.gain, found.evaluation.logged_value.value)]
-    if parts != [found.reason] or (found.evaluation.doubts and found.verdict == "cannot tell"):
-        harms = describe_passing(found.harms)
-    if found.verdict == "better":
-        parts.append(beside_the_best(found.evaluation, bool(found.harms)).strip())
-    if found.evaluation.doubts and found.verdict == "cannot tell":
-        parts = [f"{CANNOT_TELL}: {found.evaluation.doubts['dr']}."]
-    elif found.evaluation.doubts:
-        parts.append(f"Also, {found.evaluation.doubts['dr']}.")
-    parts.append(harms)
+    parts = _opening(found)
     if (n_episodes := found.evaluation.n_episodes) < LEAST_EPISODES and not found.sensitivity:
         parts.append(f"With {counted(n_episodes, 'held-out episode')}, every figure here is rough.")
-    if why_it_stays:
-        parts.append(why_it_stays)
+    parts.append(why_it_stays or "")
     if needed:
         more = counted(needed.episodes, "more episode")
         parts.append(
             f"It would take about {more} to show a gain or loss of {show(needed.gain, 2)} per "
             f"{found.unit}."
         )
-    if found.sensitivity and found.verdict != "cannot tell" and not by_model:
+    if found.sensitivity and _rests_on_gain(found):
         what = "gain" if found.verdict == "better" else "loss"
         parts.append(
             "The log gives its actions' probabilities. If they are right, no unrecorded reason "
@@ -116,10 +90,24 @@ def concluded(
     return replace(found, reason=" ".join(filter(None, parts)), sensitivity=sensitivity)
 
 
-def _rests_on_model(found: Findings) -> bool:
-    """Whether it is a "worse" that the doubly robust estimate of the gain does not give."""
-    shown = found.sensitivity and found.gain and found.gain.high is not None and found.gain.high < 0
-    return found.verdict == "worse" and not shown
+def _rests_on_gain(found: Findings) -> bool:
+    """Whether the doubly robust gain gives the verdict, and not a world model or a harm."""
+    if found.verdict == "worse":
+        return found.sensitivity is not None and verdict_of(found.gain) == "worse"
+    return found.verdict == "better"
+
+
+def _opening(found: Findings) -> list[str]:
+    """The evaluation's reason with its doubts, in the reward's own terms where that can be."""
+    evaluation, passing = found.evaluation, describe_passing(found.harms)
+    doubt, logged = evaluation.doubts.get("dr"), evaluation.logged_value
+    if doubt and found.verdict == "cannot tell":
+        return [f"{CANNOT_TELL}: {doubt}.", passing]
+    best = beside_the_best(evaluation).strip() if found.verdict == "better" else ""
+    also = f"Also, {doubt}." if doubt else ""
+    if _rests_on_gain(found) and found.gain and logged:
+        return [_plainly(found, found.gain, logged.value), best, also, passing]
+    return [found.reason, best, also]
 
 
 def _plainly(found: Findings, gain: Estimate, logged: float) -> str:
@@ -144,11 +132,9 @@ def describe_return(found: Findings) -> str:
 
 
 def factor(strength: float | None) -> str:
-    return (
-        "over 20"
-        if strength is None or strength > 20
-        else f"{strength:.{3 if strength < 1.1 else 2}g}"
-    )
+    if strength is None or strength > 20:
+        return "over 20"
+    return f"{strength:.{3 if strength < 1.1 else 2}g}"
 
 
 def _fragility(sensitivity: Sensitivity, what: str) -> str:

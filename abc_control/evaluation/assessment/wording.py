@@ -7,7 +7,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from abc_control.common.messages import counted
-from abc_control.common.sections import Band, Block, Interval, Section, Table
+from abc_control.common.sections import Block, Interval, Lines, Section, Table
 from abc_control.common.text import percent, show, show_action
 from abc_control.estimation.steps import LEAST_DESCRIBED, LEAST_EPISODES
 from abc_control.evaluation.assessment import figures
@@ -129,14 +129,11 @@ def _rules(found: Findings) -> Iterator[Block]:
             f"It relies most on {shares}. Each figure is the share of its decisions that change if "
             "that column is shuffled."
         )
-    yield Table(
-        ["When", show(found.action), "Steps", "Agrees"],
-        [
-            [in_words(r.conditions), show_action(r.action), percent(r.share), percent(r.agreement)]
-            for r in found.rules
-        ],
-        n_texts=2,
-    )
+    rows = [
+        [in_words(r.conditions), show_action(r.action), percent(r.share), percent(r.agreement)]
+        for r in found.rules
+    ]
+    yield Table(["When", show(found.action), "Steps", "Agrees"], rows, n_texts=2)
     if (change := found.rules_gain) and found.rules_agreement.value < 1:
         loss = Estimate(-change.value, -(change.high or 0.0), -(change.low or 0.0))
         yield (
@@ -150,14 +147,11 @@ def _rules(found: Findings) -> Iterator[Block]:
 def _value(found: Findings) -> Iterator[Block]:
     evaluation, groups = found.evaluation, list[Finding]()
     if found.verdict:
-        gain, logged = (
-            found.gain,
-            evaluation.logged_value.value if evaluation.logged_value else None,
-        )
+        gain = found.gain
+        logged = evaluation.logged_value.value if evaluation.logged_value else None
         groups.append(Finding("All", evaluation.n_episodes, logged, gain, found.departures.value))
-        yield f"A return is {describe_return(found)}." + (
-            "" if gain else f" No gain is shown, because {evaluation.doubts['dr']}."
-        )
+        why = "" if gain else f" No gain is shown, because {evaluation.doubts['dr']}."
+        yield f"A return is {describe_return(found)}.{why}"
     for column, parts in found.subgroups.items():
         groups += [replace(part, name=f"{column}: {part.name}") for part in parts]
     if groups:
@@ -240,12 +234,8 @@ def _overlap(found: Findings) -> Iterator[Block]:
         [name, str(region), percent(region.share), f"{region.rate:.1%}"]
         for name, region in found.rarely_taken.items()
     ]
-    yield Table(
-        [show(found.action), "Almost never taken when", "Steps", "Taken at"],
-        rows[:_MOST_LISTED],
-        (),
-        2,
-    )
+    head = [show(found.action), "Almost never taken when", "Steps", "Taken at"]
+    yield Table(head, rows[:_MOST_LISTED], n_texts=2)
     if rows[_MOST_LISTED:]:
         yield f"And {counted(len(rows) - _MOST_LISTED, 'more action')}, which the JSON lists."
 
@@ -273,9 +263,8 @@ def _confounding(found: Findings) -> Iterator[Block]:
     )
     table = _table("Placebo outcome", "The log's mean", "Change", found.placebos)
     marks = [" (fails)" * failed(one) for one in found.placebos]
-    yield table._replace(
-        rows=[[*r[:-1], r[-1] + m] for r, m in zip(table.rows, marks, strict=True)]
-    )
+    rows = [[*row[:-1], row[-1] + mark] for row, mark in zip(table.rows, marks, strict=True)]
+    yield table._replace(rows=rows)
 
 
 def _bounds(sensitivity: Sensitivity) -> Iterator[Block]:
@@ -291,8 +280,14 @@ def _bounds(sensitivity: Sensitivity) -> Iterator[Block]:
     yield Table(["Reason for acting", "Strength"], rows)
     end = max(2.0, 1.4 * (sensitivity.erasing or 20.0))
     shown = slice(sum(strength <= end for strength in sensitivity.strengths))
-    curves = sensitivity.strengths[shown], sensitivity.gains[shown], sensitivity.intervals[shown]
-    yield Band("strength of an unrecorded reason", "gain", *curves)
+    least, greatest = zip(*sensitivity.gains[shown], strict=True)
+    yield Lines(
+        "Bounds on the gain, with their 95% limits shaded",
+        "strength of an unrecorded reason",
+        sensitivity.strengths[shown],
+        {"least": least, "greatest": greatest},
+        bands={"least": sensitivity.intervals[shown]},
+    )
 
 
 def _stability(found: Findings) -> Iterator[Block]:

@@ -81,9 +81,8 @@ def _in_time(log: Dataset) -> Ints:
     """The rows, episode by episode. Those with dates go by when they began."""
     order = np.arange(log.n_episodes)
     if log.times is not None:
-        began = Column.of_values(
-            "time", Origin("the log"), log.times[log.starts[:-1]].astype(object)
-        )
+        starts = log.times[log.starts[:-1]].astype(object)
+        began = Column.of_values("time", Origin("the log"), starts)
         dated = began.texts and times.holds_times(began) and not times.is_clock(began)
         if dated and len(keys := times.time_keys(began)) == 1:
             order = np.argsort(keys[0], kind="stable")

@@ -125,14 +125,12 @@ def watch(
     alarms = _ranked(alarms, sources, advice.n_earlier + int(shown[0]))
 
     def period(at: Ints) -> Period:
-        means = (
-            _means(surprises.names, part[at]) for part in (surprises.observed, surprises.expected)
-        )
+        observed = _means(surprises.names, surprises.observed[at])
+        expected = _means(surprises.names, surprises.expected[at])
         beyond = {name: share for name, share in _means(names, outside[at]).items() if share}
         shares = float(advice.supported[at].mean()), _mean(agrees[at])
-        return Period(
-            advice.n_earlier + int(at[0]), *_place(advice, at[0]), *shares, beyond, *means
-        )
+        first = advice.n_earlier + int(at[0])
+        return Period(first, *_place(advice, at[0]), *shares, beyond, observed, expected)
 
     count = int(np.clip(len(shown) // _LEAST_ROWS, 1, _MOST_PERIODS))
     known = np.isfinite(surprises.expected).sum(axis=0)
@@ -143,6 +141,7 @@ def watch(
     blind = still or len(rows) < WINDOWS[1] or set(unjudged) & set(expectations.usual)
     harms = watched_harms(model, log, rows, len(shown))
     amiss = alarms or any(harm.over for harm in harms.values())
+    time = None if log.times is None else log.schema.time
     return Watched(
         verdict="drift" if amiss else "cannot tell" if blind else "no drift",
         n_rows=len(shown),
@@ -154,10 +153,7 @@ def watch(
         harms=harms,
         periods=tuple(map(period, np.array_split(shown, count))),
         model=fingerprint(model),
-        columns=(
-            log.schema.episode or "episode",
-            (log.times is not None and log.schema.time) or "at",
-        ),
+        columns=(log.schema.episode or "episode", time or "at"),
     )
 
 

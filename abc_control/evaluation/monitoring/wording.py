@@ -70,20 +70,20 @@ def _place(found: Watched, where: Alarm | Period) -> str:
     return ", ".join(parts) or f"row {where.first:,}"
 
 
+def _gap(period: Period, name: str) -> float | None:
+    return period.observed[name] - period.expected[name] if name in period.observed else None
+
+
 def sections(found: Watched) -> list[Section]:
     periods, rows = found.periods, [period.first for period in found.periods]
     label = "row, in the order of time"
     parts = []
     if found.alarms:
-        table = [
-            [
-                show(a.subject),
-                a.kind,
-                _place(found, a),
-                "{:,} to {:,}".format(*a.lines or (a.first, a.last)),
-            ]
-            for a in found.alarms
-        ]
+        table = []
+        for alarm in found.alarms:
+            first, last = alarm.lines or (alarm.first, alarm.last)
+            span = f"{first:,} to {last:,}"
+            table.append([show(alarm.subject), alarm.kind, _place(found, alarm), span])
         meanings = " ".join(dict.fromkeys(_MEANINGS[alarm.kind] for alarm in found.alarms))
         numbers = "Lines of the file" if found.alarms[0].lines else "Rows, from 0"
         listing = Table(["Of", "What", "Since", numbers], table, n_texts=3)
@@ -110,26 +110,16 @@ def sections(found: Watched) -> list[Section]:
         left.append([show(name), since, f"{len(mine)} of {len(periods)}", percent(worst)])
     head = "Feature", "First", "Periods", "Rows, in the worst"
     inside = "Every feature stayed within the range of the model's log."
-    parts.append(
-        Section("Outside the log's range", [Table(head, left, n_texts=2) if left else inside])
-    )
+    listed = Table(head, left, n_texts=2) if left else inside
+    parts.append(Section("Outside the log's range", [listed]))
 
     alarmed = [alarm.subject for alarm in found.alarms]
     names = dict.fromkeys(name for period in periods for name in period.observed)
     shown = sorted(names, key=lambda name: (name not in alarmed, name != "reward"))[:_MOST_DRAWN]
-    figures = [
-        drawn(
-            show(name),
-            {
-                "observed less expected": [
-                    p.observed[name] - p.expected[name] if name in p.observed else None
-                    for p in periods
-                ]
-            },
-            name,
-        )
-        for name in shown
-    ]
+    figures = []
+    for name in shown:
+        gaps = [_gap(period, name) for period in periods]
+        figures.append(drawn(show(name), {"observed less expected": gaps}, name))
     if figures:
         note = (
             "Each step's reward and next readings, less what the model's log predicts after the "

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from abc_control.common.checks import real
 from abc_control.common.errors import InputError
@@ -15,11 +16,13 @@ from abc_control.common.messages import each_warning_once, listed, quoted
 from abc_control.common.progress import Progress, progress_bar
 from abc_control.common.text import aligned, plain, show, wrapped
 from abc_control.corpus.dataset import Dataset
+from abc_control.corpus.readers.formats.sources import Source
 from abc_control.editing.edits import weighted_as
 from abc_control.evaluation.held_out import held_out_steps
 from abc_control.evaluation.judged import Terms
 from abc_control.evaluation.offline import evaluate_log
 from abc_control.evaluation.results import written
+from abc_control.evaluation.sweeps.results import columns_of
 from abc_control.method.contest import rounded
 from abc_control.method.estimate import Estimate, Z, around, clipped
 from abc_control.method.harms import HarmLimit, show_rate
@@ -27,11 +30,6 @@ from abc_control.method.model import Model
 from abc_control.selection.checks import check_log
 from abc_control.selection.harms.pricing import Pricing
 from abc_control.solvers.threads import blas
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from abc_control.corpus.readers.formats.sources import Source
 
 _MOST_LIMITS, _N_LIMITS = 20, 5
 _LEAST_SHARE = 0.6  # of the lower of the log's rate and the unpriced controller's
@@ -79,16 +77,12 @@ class Tradeoff:
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each point. An interval's ends are as in rate_low and rate_high."""
-        import pandas as pd
 
         def row(point: TradeoffPoint) -> dict[str, Any]:
-            found: dict[str, Any] = {"limit": point.limit}
-            for name, one in (("rate", point.rate), ("gain", point.gain)):
-                ends = vars(one).values() if one else [None] * 3
-                found |= dict(zip((name, f"{name}_low", f"{name}_high"), ends, strict=True))
-            return found | {"stays": point.stays, "logged_rate": self.logged}
+            figures = columns_of("rate", point.rate) | columns_of("gain", point.gain)
+            return {"limit": point.limit, **figures, "stays": point.stays}
 
-        return pd.DataFrame(map(row, self.points))
+        return pd.DataFrame(map(row, self.points)).assign(logged_rate=self.logged)
 
     def plot(self) -> Any:
         """A matplotlib figure of the gain against the harm's rate, with the log marked."""
@@ -160,10 +154,8 @@ def run_tradeoff(
 
 
 def _checked(limits: Iterable[float]) -> list[float]:
-    several = isinstance(limits, Iterable) and not isinstance(limits, str)
-    given = sorted(
-        {real("a harm's limit", x, 0, np.inf, np.inf) for x in (limits if several else ())}
-    )
+    several = limits if isinstance(limits, Iterable) and not isinstance(limits, str) else ()
+    given = sorted({real("a harm's limit", limit, 0, np.inf, np.inf) for limit in several})
     if not 0 < len(given) <= _MOST_LIMITS:
         raise InputError(f"harm_limits must list 1 to {_MOST_LIMITS} rates.")
     return given

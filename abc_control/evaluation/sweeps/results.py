@@ -1,18 +1,14 @@
 """How a controller's behaviour changes with its threshold."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from abc_control.common.text import aligned, plain, show, wrapped
 from abc_control.evaluation.results import written
 from abc_control.method.estimate import Estimate
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -81,27 +77,19 @@ class Sweep:
 
     def to_frame(self, *, each_fit: bool = False) -> pd.DataFrame:
         """A row for each point, or run. The gain's interval is gain_low to gain_high."""
-        import pandas as pd
 
         def row(point: SweepPoint) -> dict[str, Any]:
-            ends = vars(point.gain).values() if point.gain else [None] * 3
-            gain = dict(zip(("gain", "gain_low", "gain_high"), ends, strict=True))
-            best = self.recommended and setting_of(point) == setting_of(self.recommended)
-            return (
-                vars(point)
-                | gain
-                | {"logged_return": self.logged_return, "recommended": bool(best)}
-            )
+            best = self.recommended is not None and _setting(point) == _setting(self.recommended)
+            extras = {"logged_return": self.logged_return, "recommended": best}
+            return vars(point) | columns_of("gain", point.gain) | extras
 
         return pd.DataFrame(map(row, self.runs if each_fit else self.points))
 
     def plot(self) -> Any:
         """A matplotlib figure: the return beside the log's, and the two shares."""
-        import pandas as pd
         from matplotlib.figure import Figure
 
-        frame = self.to_frame().apply(lambda column: column.astype(float))
-        kind = "quantile" if self.points[0].epsilon is None else "epsilon"
+        frame, kind = self.to_frame().astype(float), self._kind
         panels = {
             "Share of decisions supported": (frame.supported, frame.supported_error),
             "Agreement with usual practice": (frame.usual_agreement, frame.usual_agreement_error),
@@ -113,19 +101,12 @@ class Sweep:
             estimated = frame.gain + frame.logged_return, reaches
             panels = {"Estimated return, 95% interval": estimated} | panels
         figure = Figure((3.3 * len(panels), 3.3), layout="constrained")
-        for (title, (means, errors)), axes in zip(
-            panels.items(), figure.subplots(1, len(panels)), strict=True
-        ):
+        for axes, title in zip(figure.subplots(1, len(panels)), panels, strict=True):
+            means, errors = panels[title]
             for count, at in frame.groupby("n_candidates").groups.items():
                 label = f"{count:.0f} candidates" if frame.n_candidates.nunique() > 1 else None
-                axes.errorbar(
-                    frame[kind][at],
-                    means[at],
-                    errors.loc[at].fillna(0).T,
-                    marker="o",
-                    ms=4,
-                    label=label,
-                )
+                bars = errors.loc[at].fillna(0).T
+                axes.errorbar(frame[kind][at], means[at], bars, marker="o", ms=4, label=label)
             if kind == "epsilon" and np.isfinite(self.epsilon):
                 axes.axvline(self.epsilon, color="grey", ls=":", label="the model's epsilon")
             axes.set(title=title, xlabel=kind, xscale="log" if kind == "epsilon" else "linear")
@@ -140,38 +121,34 @@ class Sweep:
             figure.legend(*entries, loc="outside lower center", ncols=6, frameon=False)
         return figure
 
+    @property
+    def _kind(self) -> str:
+        return "quantile" if self.points[0].epsilon is None else "epsilon"
+
     def __str__(self) -> str:
-        kind = "quantile" if self.points[0].epsilon is None else "epsilon"
         rolled_out = self.points[0].true_return is not None
-        table = [
-            [
-                kind,
-                "candidates",
-                "supported",
-                "as usual",
-                "as logged",
-                "return" if rolled_out else "gain",
-                "",
-            ]
-        ]
+        measure = "return" if rolled_out else "gain"
+        table = [[self._kind, "candidates", "supported", "as usual", "as logged", measure, ""]]
         for point in self.points:
-            shares = (
-                f"{share:.1%}"
-                for share in (point.supported, point.usual_agreement, point.agreement)
-            )
-            result = f"{show(point.true_return)} ± {show(point.standard_error, 2)}"
+            setting = show(getattr(point, self._kind), 3), str(point.n_candidates)
+            shares = map("{:.1%}".format, (point.supported, point.usual_agreement, point.agreement))
+            true = f"{show(point.true_return)} ± {show(point.standard_error, 2)}"
+            result = true if rolled_out else written(point.gain)
             marks = ["the model's"] * (point.epsilon == self.epsilon)
             marks += ["recommended"] * (point == self.recommended)
-            first = show(getattr(point, kind), 3), str(point.n_candidates)
-            table.append(
-                [*first, *shares, result if rolled_out else written(point.gain), ", ".join(marks)]
-            )
-        baseline = (
-            f"The log's {'' if rolled_out else 'discounted '}return is {show(self.logged_return)}."
-        )
-        notes = [baseline] * (self.logged_return is not None) + list(self.notes)
+            table.append([*setting, *shares, result, ", ".join(marks)])
+        notes = list(self.notes)
+        if self.logged_return is not None:
+            what = "return" if rolled_out else "discounted return"
+            notes.insert(0, f"The log's {what} is {show(self.logged_return)}.")
         return "\n".join(filter(None, [aligned(table, numbers=True), wrapped(*notes)]))
 
 
-def setting_of(point: SweepPoint) -> tuple[int, float | None, float | None]:
+def columns_of(name: str, estimate: Estimate | None) -> dict[str, float | None]:
+    """An estimate as three columns of a table."""
+    figures = (estimate.value, estimate.low, estimate.high) if estimate else (None, None, None)
+    return dict(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))
+
+
+def _setting(point: SweepPoint) -> tuple[int, float | None, float | None]:
     return point.n_candidates, point.epsilon, point.quantile

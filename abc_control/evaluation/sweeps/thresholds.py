@@ -27,13 +27,13 @@ from abc_control.estimation.steps import Steps
 from abc_control.evaluation.drift import doubt_on_drift
 from abc_control.evaluation.held_out import held_out_steps
 from abc_control.evaluation.offline import possible_gain
+from abc_control.evaluation.online import episodes_in
 from abc_control.evaluation.sweeps.results import Sweep, SweepPoint
 from abc_control.evaluation.verdict import reliable
-from abc_control.method.acting import actor_of
 from abc_control.method.estimate import Estimate, Z
 from abc_control.method.log_batches import batches_in
 from abc_control.method.model import Model
-from abc_control.method.rollouts import environment_maker, fresh_seeds, roll_out
+from abc_control.method.rollouts import environment_maker, fresh_seeds
 from abc_control.method.splits import sample_of
 from abc_control.solvers.arrays import Floats, Ints
 from abc_control.solvers.statistics import standard_error
@@ -121,9 +121,8 @@ def run_sweep(
         for fit_seed in grid.seeds:
             fit, held_out = model, None
             if fit_seed != config.seed:
-                fit = refitted(
-                    corpus, replace(config, seed=fit_seed), *weights_of(model, {}), False
-                )
+                reseeded = replace(config, seed=fit_seed)
+                fit = refitted(corpus, reseeded, *weights_of(model, {}), False)
             if make is None and model.objective.rewarded:
                 held_out = _held_out(fit, corpus if source is None else source, notes)
                 baselines += [held_out[1].returns(config.discount).mean()] if held_out else []
@@ -140,9 +139,8 @@ def run_sweep(
                     bar.update()
     n_points = n_runs // len(grid.seeds)
     means = tuple(_mean(runs[first::n_points]) for first in range(n_points))
-    best = max(
-        (one for one in means if _lower_bound(one) > -np.inf), key=_lower_bound, default=None
-    )
+    bounded = (one for one in means if _lower_bound(one) > -np.inf)
+    best = max(bounded, key=_lower_bound, default=None)
     if best is None and baselines and make is None:
         notes.append(
             "The held-out episodes are too few, or too unlike the advice, to recommend by."
@@ -150,9 +148,8 @@ def run_sweep(
     elif best and best.gain and _lower_bound(best) <= 0:
         notes.append("No setting is surely better than the log.")
     logged = float(np.mean(baselines)) if baselines else None
-    return Sweep(
-        means, tuple(runs), model.epsilon, len(rows), logged, best, tuple(dict.fromkeys(notes))
-    )
+    notes = list(dict.fromkeys(notes))
+    return Sweep(means, tuple(runs), model.epsilon, len(rows), logged, best, tuple(notes))
 
 
 def _weighing(model: Model, n_candidates: int) -> Model:
@@ -188,14 +185,12 @@ def shares_at(
     shared = model, n_candidates, None if data is model.search.data else data, thresholds
     found = np.concatenate(list(spread(client, _decided, shared, chunks)))
     means, errors = found.mean(axis=0), standard_error(found, data.clusters_of(rows))
-    return [
-        SweepPoint(
-            *threshold, model.search.data.schema.action.n_labels or n_candidates,
-            mean[0], error[0], mean[1], error[1], mean[2],
-            mean[3] if model.objective.rewarded else None,
-        )
-        for threshold, mean, error in zip(thresholds, means.tolist(), errors.tolist(), strict=True)
-    ]  # fmt: skip
+    count, points = model.search.data.schema.action.n_labels or n_candidates, []
+    for threshold, mean, error in zip(thresholds, means.tolist(), errors.tolist(), strict=True):
+        supported, as_usual = (mean[0], error[0]), (mean[1], error[1])
+        value = mean[3] if model.objective.rewarded else None
+        points.append(SweepPoint(*threshold, count, *supported, *as_usual, mean[2], value))
+    return points
 
 
 def _decided(shared: tuple[Model, int, Dataset | None, list[Threshold]], rows: Ints) -> Floats:
@@ -218,9 +213,7 @@ def _gains(model: Model, steps: Steps, thresholds: list[Threshold]) -> Iterable[
     search, gain = model.search, None
     for place, actions in enumerate(advice):
         if place == 0 or (actions != advice[place - 1]).any():
-            gain = doubly_robust(search.encoder, steps.following(actions), search.config.discount)[
-                0
-            ]
+            [gain] = doubly_robust(search.encoder, steps.following(actions), search.config.discount)
         estimate = gain and reliable(gain)
         yield {"gain": estimate and possible_gain(model, steps, estimate)}
 
@@ -229,18 +222,10 @@ def _rolled_out(
     shared: tuple[Model, int, Callable[[], Any], list[int]], threshold: Threshold
 ) -> dict[str, Any]:
     fit, n_candidates, make, seeds = shared
-    model = _weighing(fit, n_candidates)
-    envs, search = [make() for _ in seeds], model.search
-    try:
-        actor, history = actor_of(model, *threshold), search.look_back
-        returns = roll_out(envs, search.data.schema, actor, seeds, history=history).returns()
-    finally:
-        for env in envs:
-            env.close()
-    return {
-        "true_return": float(returns.mean()),
-        "standard_error": _error(returns.tolist()) if len(envs) > 1 else None,
-    }
+    episodes = episodes_in(_weighing(fit, n_candidates), make, seeds, *threshold)
+    returns = np.hstack([runs.returns() for runs, _ in episodes])
+    error = _error(returns.tolist()) if len(seeds) > 1 else None
+    return {"true_return": float(returns.mean()), "standard_error": error}
 
 
 def _error(values: Sequence[float]) -> float:
@@ -260,9 +245,8 @@ def _mean(runs: Sequence[SweepPoint]) -> SweepPoint:
             if error:
                 within = np.mean([getattr(run, error) or 0.0 for run in runs])
                 found[error] = math.hypot(within, _error(values))
-    if len(gains := [run.gain for run in runs if run.gain and run.gain.high is not None]) == len(
-        runs
-    ):
+    gains = [run.gain for run in runs if run.gain and run.gain.high is not None]
+    if len(gains) == len(runs):
         value, low, high = np.mean([list(vars(gain).values()) for gain in gains], axis=0).tolist()
         scatter = Z * _error([gain.value for gain in gains])
         down, up = (math.hypot(end - value, scatter) for end in (low, high))

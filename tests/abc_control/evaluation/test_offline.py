@@ -9,7 +9,7 @@ import pytest
 import wards
 
 from abc_control import Controller, Dataset, InputError
-from abc_control.estimation.bootstrap import effective_size, estimates, mean
+from abc_control.estimation.bootstrap import effective_size, mean
 from abc_control.evaluation.training_rows import copied_rows
 from abc_control.experiments.ward import generate_log
 from toy_logs import QUICK, TABLE, drift, drift_arrays, table_controller
@@ -277,7 +277,7 @@ def test_imitation_has_agreement_and_no_value():
 
 def test_the_bootstrap_of_a_mean_is_the_textbook_interval():
     numbers = np.random.default_rng(0).normal(size=400)
-    found = estimates({"mean": mean(numbers)}, 400, seed=0)["mean"]
+    found = mean(numbers, seed=0)
     assert found.high - found.low == pytest.approx(2 * 1.96 * numbers.std() / 20, rel=0.06)
     assert effective_size(np.array([1.0, 1, 2, 0])) == pytest.approx(16 / 6)
 

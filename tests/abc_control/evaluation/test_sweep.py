@@ -50,6 +50,12 @@ def pushing():
     return Controller.fit(drift(), TABLE)
 
 
+def test_episodes_may_not_share_one_environment(pushing):
+    env = maze.make()
+    with pytest.raises(InputError, match="a new environment each time"):
+        sweep(pushing, env=lambda: env, epsilons=[1], n_episodes=2)
+
+
 def test_without_an_environment_it_recommends_by_the_lower_bound_of_evaluate(pushing):
     log = drift(seed=1)
     result = sweep(pushing, log, epsilons=[1e-4, 0.1, 1])
