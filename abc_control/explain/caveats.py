@@ -6,7 +6,7 @@ import numpy as np
 
 from abc_control.common.messages import counted
 from abc_control.common.text import show, show_list
-from abc_control.method.results import Recommendation
+from abc_control.method.deliberation import Deliberation
 
 MISSING = (
     "A missing value was not logged at that step. The model carries no earlier reading forward: it "
@@ -15,7 +15,7 @@ MISSING = (
 )
 
 
-def describe_forbidden(decisions: Iterable[Recommendation]) -> str | None:
+def describe_forbidden(decisions: Iterable[Deliberation]) -> str | None:
     """The actions that any of them was not allowed to choose; None if none came up."""
     decisions = list(decisions)
     refused = [action for decision in decisions for action in decision._forbidden]
@@ -29,7 +29,7 @@ def describe_forbidden(decisions: Iterable[Recommendation]) -> str | None:
     return f"Forbidden: {what}. The choice was made among the rest."
 
 
-def describe_left_out(decision: Recommendation) -> str | None:
+def describe_left_out(decision: Deliberation) -> str | None:
     """What it means that the history is one of the model's own; None if it is not."""
     if decision.left_out is None:
         return None

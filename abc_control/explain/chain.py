@@ -10,8 +10,8 @@ import numpy as np
 
 from abc_control.beliefs.dynamics.valuing import Lookahead, continuations
 from abc_control.corpus.log import EpisodeId
+from abc_control.method.deliberation import Deliberation
 from abc_control.method.model import Model
-from abc_control.method.results import Recommendation
 from abc_control.method.rows import Row
 from abc_control.solvers.arrays import Floats, Ints
 
@@ -81,7 +81,7 @@ class _Flow:
         return result[:-1], paid
 
 
-def chain_of(decision: Recommendation) -> Chain | None:
+def chain_of(decision: Deliberation) -> Chain | None:
     """None without rewards or cases, and where the rows' values are not each other's.
 
     Those of cohorts come from networks, and those of a large log from its sample.

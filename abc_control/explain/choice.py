@@ -6,9 +6,9 @@ from abc_control.explain.effects import describe_staying
 from abc_control.explain.figures import with_interval
 from abc_control.explain.harms import describe_averted
 from abc_control.explain.support import why_unsupported
+from abc_control.method.deliberation import Deliberation
 from abc_control.method.estimate import Estimate
 from abc_control.method.model import Model
-from abc_control.method.results import Recommendation
 
 _FALLBACKS = {
     HOLD: "the last action",
@@ -18,7 +18,7 @@ _FALLBACKS = {
 }
 
 
-def describe_choice(decision: Recommendation) -> str | None:
+def describe_choice(decision: Deliberation) -> str | None:
     """Why it is this action. None if the model has no usual practice, and nothing intervened."""
     sentences = [_against_usual(decision), describe_averted(decision)]
     if decision.fallback in _FALLBACKS:
@@ -35,7 +35,7 @@ def describe_choice(decision: Recommendation) -> str | None:
     return " ".join(filter(None, sentences)) or None
 
 
-def _against_usual(decision: Recommendation) -> str | None:
+def _against_usual(decision: Deliberation) -> str | None:
     model = decision._model
     if not model.defers:
         return None
@@ -72,7 +72,7 @@ def _against_usual(decision: Recommendation) -> str | None:
     )
 
 
-def _against_lottery(decision: Recommendation) -> str:
+def _against_lottery(decision: Deliberation) -> str:
     opening, gain = "Practice was a lottery, so there is no usual action.", decision.advantage
     if gain is None or gain.low is None or decision._model.sees_no_effect:
         return opening
@@ -82,7 +82,7 @@ def _against_lottery(decision: Recommendation) -> str:
     return f"{opening} Beside the log's own mixture, {show_action(decision.action)} {standing}."
 
 
-def _against_alternative(decision: Recommendation) -> str:
+def _against_alternative(decision: Deliberation) -> str:
     other, model = decision._alternative, decision._model
     if other is None or other.advantage is None or decision.unfamiliar or decision.averted:
         return ""
@@ -150,7 +150,7 @@ def describe_roles(model: Model) -> str:
     )
 
 
-def expected_of(decision: Recommendation) -> float | None:
+def expected_of(decision: Deliberation) -> float | None:
     """The return that a model with cohorts expects of the present."""
     model = decision._model
     if model.expected is None:

@@ -9,7 +9,8 @@ from abc_control.explain.effects import why_it_stays
 from abc_control.explain.figures import show_residual, show_return, with_interval
 from abc_control.explain.support import status_of, why_unsupported
 from abc_control.method.deciding import weigh_another, would_win
-from abc_control.method.results import Candidate, Recommendation
+from abc_control.method.deliberation import Deliberation
+from abc_control.method.results import Candidate
 
 _PENALTIES = {  # what it means that one is greater, and the figure that shows it
     "residual_penalty": ("its cases fit less well (residual {})", "residual"),
@@ -18,7 +19,7 @@ _PENALTIES = {  # what it means that one is greater, and the figure that shows i
 }
 
 
-def candidate_for(decision: Recommendation, action: Any) -> Candidate:
+def candidate_for(decision: Deliberation, action: Any) -> Candidate:
     space = decision._model.search.data.schema.action
     stored = space.encode(action)
     key = label_key(space.decode(stored))
@@ -26,7 +27,7 @@ def candidate_for(decision: Recommendation, action: Any) -> Candidate:
     return next(known, None) or weigh_another(decision, stored)
 
 
-def why_not(decision: Recommendation, other: Candidate) -> str:
+def why_not(decision: Deliberation, other: Candidate) -> str:
     """A sentence on why ``other``, which need not have been a candidate, was not chosen."""
     winner = decision.candidates[0]
     name = show_action(other.action)
@@ -51,7 +52,7 @@ def why_not(decision: Recommendation, other: Candidate) -> str:
     return f"{opening} It lost because {why_lost(decision, other)}."
 
 
-def passed_over(decision: Recommendation) -> Candidate | None:
+def passed_over(decision: Deliberation) -> Candidate | None:
     """The best of the candidates that score higher than the chosen one, but lack support."""
     if not decision.supported or decision._model.stays:
         return None
@@ -60,14 +61,14 @@ def passed_over(decision: Recommendation) -> Candidate | None:
     return best if best is not None and best.score > decision.score else None
 
 
-def why_runner_up_lost(decision: Recommendation) -> str:
+def why_runner_up_lost(decision: Deliberation) -> str:
     if len(decision.candidates) < 2:
         return "There was no runner-up: only one action was a candidate."
     loser = decision.candidates[1]
     return f"The runner-up, {show_action(loser.action)}, lost because {why_lost(decision, loser)}."
 
 
-def why_lost(decision: Recommendation, loser: Candidate) -> str:
+def why_lost(decision: Deliberation, loser: Candidate) -> str:
     """Finish the sentence "it lost because"."""
     winner, versus = decision.candidates[0], partial(_against, decision, loser)
     if decision._ranking.fell_back[0]:
@@ -110,7 +111,7 @@ def why_lost(decision: Recommendation, loser: Candidate) -> str:
     return f"it ties, and its cases lie no closer (spread {versus('spread')})"
 
 
-def _against(decision: Recommendation, other: Candidate, name: str) -> str:
+def _against(decision: Deliberation, other: Candidate, name: str) -> str:
     """One of its figures and the chosen candidate's, with the digits that tell them apart."""
 
     def shown(candidate: Candidate, digits: int) -> str:

@@ -13,9 +13,9 @@ import numpy as np
 from abc_control.common.text import show, show_action, without_noise
 from abc_control.corpus.actions import ActionSpace
 from abc_control.corpus.cases import TOLERANCE
+from abc_control.method.deliberation import Deliberation
 from abc_control.method.estimate import Estimate
 from abc_control.method.model import Model
-from abc_control.method.results import Recommendation
 from abc_control.method.rows import Range
 from abc_control.solvers.arrays import Floats
 
@@ -59,7 +59,7 @@ def rounded_up(value: float, digits: int) -> float:
     return float(Context(digits, ROUND_CEILING).plus(Decimal(repr(float(value)))))
 
 
-def printed_epsilon(decision: Recommendation, *others: float) -> tuple[float, int]:
+def printed_epsilon(decision: Deliberation, *others: float) -> tuple[float, int]:
     """The epsilon to print, and its digits. Under a quantile, that of the same cut.
 
     Args:
@@ -80,11 +80,11 @@ def printed_epsilon(decision: Recommendation, *others: float) -> tuple[float, in
     return epsilon, _ALL_DIGITS
 
 
-def show_epsilon(decision: Recommendation, *others: float) -> str:
+def show_epsilon(decision: Deliberation, *others: float) -> str:
     return show(*printed_epsilon(decision, *others))
 
 
-def show_residual(decision: Recommendation, residual: float, least: int = _LEAST_DIGITS) -> str:
+def show_residual(decision: Deliberation, residual: float, least: int = _LEAST_DIGITS) -> str:
     digits = max(printed_epsilon(decision, residual)[1], least)
     return show(rounded_up(residual, digits), digits)
 

@@ -1,12 +1,12 @@
 """A decision's harms, in words."""
 
 from abc_control.common.text import percent, show, show_action, show_list
+from abc_control.method.deliberation import Deliberation
 from abc_control.method.harms import HarmLimit
 from abc_control.method.model import Model
-from abc_control.method.results import Recommendation
 
 
-def describe_harms(decision: Recommendation) -> str | None:
+def describe_harms(decision: Deliberation) -> str | None:
     """Each one after the advice and after usual practice."""
     model, parts = decision._model, []
     if not decision.harms:
@@ -30,7 +30,7 @@ def _amount(model: Model, harm: HarmLimit, amount: float | None) -> str:
     return percent(amount) if harm.event and model.search.data.one_step else show(amount, 2)
 
 
-def describe_averted(decision: Recommendation) -> str | None:
+def describe_averted(decision: Deliberation) -> str | None:
     if not decision.averted:
         return None
     return (

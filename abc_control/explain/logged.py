@@ -3,8 +3,8 @@
 from abc_control.common.messages import counted
 from abc_control.common.text import show, show_action
 from abc_control.explain.figures import show_return, with_interval
+from abc_control.method.deliberation import Deliberation
 from abc_control.method.neighbours import Group
-from abc_control.method.results import Recommendation
 
 CAUTION = "The logged outcomes are not adjusted for whatever else differs between the two groups."
 _ALONE = "No other action was weighed, so there is nothing to compare."
@@ -15,7 +15,7 @@ _VERDICTS = {
 }
 
 
-def describe_logged(decision: Recommendation) -> str | None:
+def describe_logged(decision: Deliberation) -> str | None:
     logged, model = decision.logged, decision._model
     if logged is None:
         return _ALONE if model.objective.rewarded else None

@@ -3,8 +3,8 @@
 from abc_control.common.sections import Interval
 from abc_control.common.text import percent, show, show_action
 from abc_control.explain.panel import ForecastPanel
+from abc_control.method.deliberation import Deliberation
 from abc_control.method.outlook import COVERAGE, outlook_of
-from abc_control.method.results import Recommendation
 
 _TITLE = "The next steps (estimated)"
 _METHOD = (
@@ -16,7 +16,7 @@ _METHOD = (
 )
 
 
-def outlook_panel(decision: Recommendation) -> ForecastPanel | None:
+def outlook_panel(decision: Deliberation) -> ForecastPanel | None:
     """None where there are no next steps, or no reward to plan for."""
     model, present = decision._model, decision._history.observations[-1]
     if model.search.data.one_step or not model.objective.rewarded:
@@ -43,7 +43,7 @@ def outlook_panel(decision: Recommendation) -> ForecastPanel | None:
     )
 
 
-def _why_none(decision: Recommendation) -> str | None:
+def _why_none(decision: Deliberation) -> str | None:
     model = decision._model
     if model.contest is None:
         return "the fit did not check a model of the system"

@@ -11,9 +11,10 @@ from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.log import EpisodeId
 from abc_control.explain.figures import show_range, show_residual, show_return
 from abc_control.explain.outcomes import count_cases
+from abc_control.method.deliberation import Deliberation
 from abc_control.method.harms import counts_once, rates_of
 from abc_control.method.model import Model
-from abc_control.method.results import Candidate, Recommendation
+from abc_control.method.results import Candidate
 from abc_control.method.rows import Case
 
 
@@ -106,7 +107,7 @@ def describe_model(model: Model) -> str:
 
 
 def describe_decision(
-    decision: Recommendation, episode: EpisodeId, step: int, full: Sequence[Any] = ()
+    decision: Deliberation, episode: EpisodeId, step: int, full: Sequence[Any] = ()
 ) -> str:
     """One line: the action, whether it is supported, and its heaviest case.
 

@@ -11,8 +11,9 @@ from abc_control.common.errors import InputError
 from abc_control.corpus.dataset import Dataset
 from abc_control.corpus.log import EpisodeId
 from abc_control.method.deciding import decide_apart
+from abc_control.method.deliberation import Deliberation
 from abc_control.method.model import Model
-from abc_control.method.results import History, Recommendation
+from abc_control.method.results import History
 
 MOST_STEPS = 5000
 
@@ -22,7 +23,7 @@ class EpisodeReview:
     """The data of a ``Review``, which describes them."""
 
     episode: EpisodeId
-    decisions: tuple[Recommendation, ...] = field(repr=False)
+    decisions: tuple[Deliberation, ...] = field(repr=False)
     disagreements: tuple[int, ...]
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from abc_control.common.text import show, show_action, show_list
 from abc_control.explain.figures import show_epsilon, show_range, show_reading, show_residual
-from abc_control.method.results import Candidate, Recommendation
+from abc_control.method.deliberation import Deliberation
+from abc_control.method.results import Candidate
 from abc_control.method.rows import Case, range_of
 
 _MOST_NAMED = 3
@@ -22,7 +23,7 @@ class Match(NamedTuple):
     far: bool
 
 
-def matches(decision: Recommendation, candidate: Candidate | None = None) -> list[Match]:
+def matches(decision: Deliberation, candidate: Candidate | None = None) -> list[Match]:
     """The far ones first, and then by how much they matter."""
     model, subject = decision._model, candidate or decision
     data, asked = model.search.data, model.nearness.features
@@ -44,7 +45,7 @@ def _typical_rows(cases: Sequence[Case], n: int = 200) -> list[int]:
     return list(rows[np.searchsorted(shares, (np.arange(n) + 0.5) / n * shares[-1])])
 
 
-def why_unsupported(decision: Recommendation, candidate: Candidate) -> str:
+def why_unsupported(decision: Deliberation, candidate: Candidate) -> str:
     """The end of a sentence, with each reason that holds."""
     if decision.unfamiliar:
         return "; ".join(map(show, decision.unfamiliar))
@@ -65,7 +66,7 @@ def why_unsupported(decision: Recommendation, candidate: Candidate) -> str:
     return "; ".join(reasons)
 
 
-def status_of(decision: Recommendation, candidate: Candidate) -> str:
+def status_of(decision: Deliberation, candidate: Candidate) -> str:
     """A word or three for a table."""
     stored = decision._model.search.data.schema.action.encode(candidate.action)
     feasible = decision._batch.proposal.feasible
@@ -77,7 +78,7 @@ def status_of(decision: Recommendation, candidate: Candidate) -> str:
     return "supported" if candidate.supported else "unsupported"
 
 
-def describe_support(decision: Recommendation) -> str:
+def describe_support(decision: Deliberation) -> str:
     chosen, model = decision.candidates[0], decision._model
     if decision.supported:
         names = [match.name for match in matches(decision)]
@@ -97,7 +98,7 @@ def describe_support(decision: Recommendation) -> str:
     return f"UNSUPPORTED: {why_unsupported(decision, chosen)}. This is only {remark}."
 
 
-def describe_residual(decision: Recommendation) -> str:
+def describe_residual(decision: Deliberation) -> str:
     size = show_residual(decision, decision.residual)
     opening = f"The residual (how far the cases are from this, all told) is {size}"
     if decision.epsilon is None:

@@ -22,8 +22,9 @@ from abc_control.explain.figures import show_logged, show_reading, show_residual
 from abc_control.explain.outcomes import Outcomes, count_cases
 from abc_control.explain.overview import show_advantage, show_ranges
 from abc_control.explain.support import why_unsupported
+from abc_control.method.deliberation import Deliberation
 from abc_control.method.model import Model
-from abc_control.method.results import Candidate, Recommendation
+from abc_control.method.results import Candidate
 from abc_control.method.rows import Case, Row
 
 _MOST_CANDIDATES = 8
@@ -31,7 +32,7 @@ _MOST_ROWS = 8  # of all cases together, if each can then have one
 Table = list[list[str]]
 
 
-def evidence(decision: Recommendation, other: Candidate | None) -> list[str]:
+def evidence(decision: Deliberation, other: Candidate | None) -> list[str]:
     """Paragraphs on its cases and candidates, and on the cases of another action."""
     model, present = decision._model, decision._history.row
     assert present is not None
@@ -75,7 +76,7 @@ def _add(table: Table, label: object, values: Iterable[object], now: object = ""
 
 
 def _case_table(
-    decision: Recommendation, outcomes: Outcomes, cases: tuple[Case, ...], present: Row
+    decision: Deliberation, outcomes: Outcomes, cases: tuple[Case, ...], present: Row
 ) -> Table:
     model = decision._model
     schema, amount = model.search.data.schema, partial(show_return, model, digits=4)
@@ -162,7 +163,7 @@ def _earlier_action(row: Row, lag: int) -> str | None:
     return show_logged(row._data.schema.action, row._data.actions[row._index - lag])
 
 
-def _candidate_table(decision: Recommendation, width: int) -> str:
+def _candidate_table(decision: Deliberation, width: int) -> str:
     model, names = decision._model, ["residual"]
     if decision.probabilities is not None:
         names = ["score"]

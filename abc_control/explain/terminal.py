@@ -17,14 +17,14 @@ from abc_control.explain.outcomes import Outcomes, count_cases
 from abc_control.explain.support import describe_residual, describe_support, matches
 from abc_control.explain.tables import evidence
 from abc_control.explain.what_if import WhatIf
-from abc_control.method.results import Recommendation
+from abc_control.method.deliberation import Deliberation
 
 _LABEL_WIDTH = 10
 _MOST_FEATURES, _MOST_CASES = 4, 3
 
 
 def explain(
-    decision: Recommendation, versus: Any = None, what_if: WhatIf | None = None, full: bool = False
+    decision: Deliberation, versus: Any = None, what_if: WhatIf | None = None, full: bool = False
 ) -> str:
     """Describe a decision that was made in a log, and why it is not the action ``versus``."""
     other = None if versus is None else candidate_for(decision, versus)
@@ -51,7 +51,7 @@ def _labelled(label: str, text: Any) -> str:
     return textwrap.fill(text, width, initial_indent=first, subsequent_indent=" " * _LABEL_WIDTH)
 
 
-def _place(decision: Recommendation) -> str:
+def _place(decision: Deliberation) -> str:
     present, schema = decision._history.row, decision._model.search.data.schema
     assert present is not None
     place = [f"{show(schema.time)} {show(present.time)}"] if present.time else []
@@ -60,7 +60,7 @@ def _place(decision: Recommendation) -> str:
     return f"Episode {show(present.episode)}, step {present.step}{origin}"
 
 
-def _advice(decision: Recommendation) -> str:
+def _advice(decision: Deliberation) -> str:
     space, taken = decision._model.search.data.schema.action, decision._history.actions[-1]
     logged = show_logged(space, taken)
     if logged == NEW_ACTION:
@@ -69,7 +69,7 @@ def _advice(decision: Recommendation) -> str:
     return f"{show_list(space.columns)} = {show_action(decision.action)}{remark}"
 
 
-def _likeness(decision: Recommendation, most: int | None) -> list[str]:
+def _likeness(decision: Deliberation, most: int | None) -> list[str]:
     found = matches(decision)
     if not found:
         return []
@@ -78,7 +78,7 @@ def _likeness(decision: Recommendation, most: int | None) -> list[str]:
     return [" " * _LABEL_WIDTH + line for line in aligned(table).splitlines()]
 
 
-def _cases(decision: Recommendation) -> list[str]:
+def _cases(decision: Deliberation) -> list[str]:
     if not decision.cases:
         return []
     outcomes = Outcomes(decision._model.search.data)
@@ -92,7 +92,7 @@ def _cases(decision: Recommendation) -> list[str]:
     return lines
 
 
-def _notes(decision: Recommendation) -> list[str]:
+def _notes(decision: Deliberation) -> list[str]:
     model, notes = decision._model, [CAUTION if decision.logged else None]
     if decision.value is not None:
         value = show_return(model, decision.value, 4)

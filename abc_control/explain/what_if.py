@@ -10,13 +10,13 @@ from abc_control.common.messages import counted
 from abc_control.common.text import show_action, show_list
 from abc_control.corpus.log import EpisodeId
 from abc_control.explain.figures import show_residual, show_return
-from abc_control.method.results import Recommendation
+from abc_control.method.deliberation import Deliberation
 
 
 @dataclass(frozen=True, eq=False)
 class WhatIf:
-    before: Recommendation
-    after: Recommendation
+    before: Deliberation
+    after: Deliberation
 
     @property
     def dropped(self) -> list[EpisodeId]:
@@ -56,7 +56,7 @@ def _sentence(dropped: list[EpisodeId], effect: str) -> str:
     )
 
 
-def _summary(decision: Recommendation) -> str:
+def _summary(decision: Deliberation) -> str:
     facts = ["supported" if decision.supported else "unsupported"]
     if decision.value is not None:
         facts.append(f"value {show_return(decision._model, decision.value, 4)}")

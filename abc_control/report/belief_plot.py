@@ -11,8 +11,8 @@ from abc_control.common.text import show, show_action
 from abc_control.corpus.columns import table_of
 from abc_control.corpus.readers.formats.sources import Source
 from abc_control.corpus.readers.roles.features import cells_of
+from abc_control.method.deliberation import Deliberation
 from abc_control.method.embedding import beliefs_at
-from abc_control.method.results import Recommendation
 from abc_control.method.splits import sample_of
 
 _MOST_ROWS, _MOST_LABELS = 4000, 9
@@ -20,7 +20,7 @@ _MOST_NUMBERS = 4  # more take a colour scale
 _AS_TEXT: dict[str, Any] = {"parse_math": False}
 
 
-def belief_plot(decision: Recommendation, color: str | None, log: Source | None) -> Figure:
+def belief_plot(decision: Deliberation, color: str | None, log: Source | None) -> Figure:
     model, batch = decision._model, decision._batch
     data, encoder = model.search.data, model.search.encoder
     name = data.schema.action.columns[0] if color is None else color

@@ -9,7 +9,8 @@ from markupsafe import Markup
 
 from abc_control.common.text import show
 from abc_control.explain.outcomes import Outcomes
-from abc_control.method.results import Candidate, Recommendation
+from abc_control.method.deliberation import Deliberation
+from abc_control.method.results import Candidate
 from abc_control.method.rows import Case, Row
 from abc_control.report.plots import around, history_plot
 from abc_control.report.series import Series, action_series, feature_series
@@ -57,7 +58,7 @@ class Card:
         return max(sum(part.far for part, _ in self._ranked[_MOST_ALIKE:]) - _MOST_UNLIKE, 0)
 
 
-def cards_of(decision: Recommendation, subject: Recommendation | Candidate) -> list[Card]:
+def cards_of(decision: Deliberation, subject: Deliberation | Candidate) -> list[Card]:
     """For the cases of the decision itself, or of a candidate."""
     if not (cases := subject.cases):
         return []
@@ -73,7 +74,7 @@ def overall_shares(cards: Sequence[Card]) -> Floats:
     return np.array([card.case.weight for card in cards]) @ np.array([c.shares for c in cards])
 
 
-def worth_plotting(decision: Recommendation, shares: Floats) -> list[Series]:
+def worth_plotting(decision: Deliberation, shares: Floats) -> list[Series]:
     """The features with the largest shares, of those that change within an episode if any do.
 
     Those that the present lacks come last.
@@ -88,7 +89,7 @@ def worth_plotting(decision: Recommendation, shares: Floats) -> list[Series]:
 
 
 def histories(
-    decision: Recommendation, cards: Sequence[Card], shares: Floats, outcomes: Outcomes
+    decision: Deliberation, cards: Sequence[Card], shares: Floats, outcomes: Outcomes
 ) -> tuple[Markup, dict[Card, list[tuple[str, Markup]]]]:
     """Draw each card's history over the present one, on scales that all cards share.
 

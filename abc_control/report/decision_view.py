@@ -14,7 +14,8 @@ from abc_control.explain.contrast import candidate_for, passed_over
 from abc_control.explain.outcomes import Outcomes
 from abc_control.explain.outlook import outlook_panel
 from abc_control.explain.what_if import WhatIf
-from abc_control.method.results import Candidate, Recommendation
+from abc_control.method.deliberation import Deliberation
+from abc_control.method.results import Candidate
 from abc_control.report.cards import Card, cards_of, histories, overall_shares
 from abc_control.report.page import render_decisions
 from abc_control.report.plots import candidate_plot, residual_plot
@@ -26,7 +27,7 @@ _LEADING = 3  # features shown for each row of the chain
 
 
 def decision_page(
-    decision: Recommendation, versus: Any, panels: Iterable[Panel], what_if: WhatIf | None = None
+    decision: Deliberation, versus: Any, panels: Iterable[Panel], what_if: WhatIf | None = None
 ) -> str:
     model, data = decision._model, decision._model.search.data
     outlook = outlook_panel(decision)
@@ -89,7 +90,7 @@ def decision_page(
     )
 
 
-def _rival(decision: Recommendation, action: Any) -> Candidate | None:
+def _rival(decision: Deliberation, action: Any) -> Candidate | None:
     if action is not None:
         return candidate_for(decision, action)
     return decision.candidates[1] if len(decision.candidates) > 1 else None

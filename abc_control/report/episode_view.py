@@ -15,7 +15,7 @@ from abc_control.explain.contrast import candidate_for, why_not
 from abc_control.explain.outcomes import Outcomes
 from abc_control.explain.review import EpisodeReview
 from abc_control.explain.what_if import WhatIf, describe_steps
-from abc_control.method.results import Recommendation
+from abc_control.method.deliberation import Deliberation
 from abc_control.report.cards import worth_plotting
 from abc_control.report.page import render_decisions
 from abc_control.report.plots import ACCENT, INK
@@ -64,7 +64,7 @@ def episode_page(review: EpisodeReview, what_ifs: Sequence[WhatIf] = ()) -> str:
     )
 
 
-def _why_not_logged(decision: Recommendation, logged: Any) -> str:
+def _why_not_logged(decision: Deliberation, logged: Any) -> str:
     if logged is None:
         return "The model has never seen that action, so it cannot weigh it."
     return why_not(decision, candidate_for(decision, logged))

@@ -29,7 +29,7 @@ from abc_control.explain import (
     overview,
     support,
 )
-from abc_control.method.results import Recommendation
+from abc_control.method.deliberation import Deliberation
 from abc_control.storage.fingerprint import fingerprint
 
 _SIGNATURE = b'<meta name="generator" content="abc-control'
@@ -58,7 +58,7 @@ def render(template: str, **context: Any) -> str:
     return _environment().get_template(template).render(context)
 
 
-def render_decisions(template: str, decisions: Sequence[Recommendation], **context: Any) -> str:
+def render_decisions(template: str, decisions: Sequence[Deliberation], **context: Any) -> str:
     """A page on one decision, or on all those of an episode."""
     last = decisions[-1]
     model, data = last._model, last._model.search.data
@@ -80,7 +80,7 @@ def render_decisions(template: str, decisions: Sequence[Recommendation], **conte
     )
 
 
-def _last_reading(decision: Recommendation, column: int) -> tuple[Any, int] | None:
+def _last_reading(decision: Deliberation, column: int) -> tuple[Any, int] | None:
     """A feature's latest value in the history, and how many steps ago that was."""
     values = decision._history.observations[::-1, column]
     ago = int(np.argmax(~np.isnan(values)))

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from abc_control.common.text import without_noise
 from abc_control.explain.figures import show_residual
-from abc_control.method.results import Recommendation
+from abc_control.method.deliberation import Deliberation
 from abc_control.method.rows import Row
 from abc_control.report.series import Series
 from abc_control.report.svg import Drawing, across, canvas
@@ -20,7 +20,7 @@ _MOST_NUMBERED = 20
 _NUMBER_SIZE = 11, 8  # points; a number that would lie on a better candidate's is left out
 
 
-def residual_plot(decision: Recommendation, ordinary: Floats) -> Markup:
+def residual_plot(decision: Deliberation, ordinary: Floats) -> Markup:
     """The decision's residual on a histogram of ``ordinary`` ones, which are finite."""
     epsilon = decision.epsilon if np.isfinite(decision.epsilon or np.inf) else None
     usual = max(float(np.quantile(ordinary, 0.99)), epsilon or 0.0)
@@ -47,9 +47,7 @@ def residual_plot(decision: Recommendation, ordinary: Floats) -> Markup:
         return Drawing(axes, "residuals").whole("This residual among those of ordinary steps")
 
 
-def candidate_plot(
-    decision: Recommendation, stops: Floats, start: int
-) -> tuple[Markup, list[float]]:
+def candidate_plot(decision: Deliberation, stops: Floats, start: int) -> tuple[Markup, list[float]]:
     """Each candidate's score against its residual, and how far to move the line for each stop."""
     with canvas(330, 210, 46, 30, 16) as axes:
         end = float(stops[-1])
@@ -87,9 +85,7 @@ def around(row: Row, series: Series) -> Floats:
     return line
 
 
-def history_plot(
-    decision: Recommendation, rows: Sequence[Row], series: Series, name: str
-) -> Drawing:
+def history_plot(decision: Deliberation, rows: Sequence[Row], series: Series, name: str) -> Drawing:
     """The present history, with a layer ``case0``, ``case1``, ... for the steps around each row."""
     steps = np.arange(-_STEPS, _STEPS + 1)
     present = np.full(len(steps), np.nan)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from abc_control.common.text import without_noise
-from abc_control.method.results import Recommendation
+from abc_control.method.deliberation import Deliberation
 from abc_control.method.rows import Case, Row
 from abc_control.solvers.arrays import Floats
 
@@ -14,7 +14,7 @@ _DONORS = 64
 _FAR = 0.5  # of a standard deviation, or of the weight
 
 
-def likeness(decision: Recommendation, action: Floats, rows: Sequence[Row]) -> Floats:
+def likeness(decision: Deliberation, action: Floats, rows: Sequence[Row]) -> Floats:
     """Share each row's likeness to the present among the features, and last, the earlier actions.
 
     Swapping a feature's recent values for another step's moves the present's belief. A feature's
@@ -82,7 +82,7 @@ class Contrast:
 
 
 def contrasts(
-    decision: Recommendation, cases: Sequence[Case], median: bool = False
+    decision: Deliberation, cases: Sequence[Case], median: bool = False
 ) -> list[Contrast]:
     """With ``median``, numbers are set against the rows' median, as a case's range shows it."""
     model = decision._model

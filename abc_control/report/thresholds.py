@@ -8,7 +8,7 @@ from abc_control.common.text import show
 from abc_control.corpus.cases import TOLERANCE
 from abc_control.explain.figures import printed_epsilon, rounded_up
 from abc_control.method.choosing import Ranking
-from abc_control.method.results import Recommendation
+from abc_control.method.deliberation import Deliberation
 from abc_control.solvers.arrays import Floats
 
 _EVEN_STOPS = 50
@@ -41,7 +41,7 @@ class Thresholds:
         return [(self.labels[i], *states[i]) for i in changes]
 
 
-def thresholds(decision: Recommendation) -> Thresholds:
+def thresholds(decision: Deliberation) -> Thresholds:
     batch, order = decision._batch, decision._ranking.order
     residuals = np.array([candidate.residual for candidate in decision.candidates])
     finite = np.maximum(residuals[np.isfinite(residuals)], TOLERANCE)

@@ -25,8 +25,9 @@ from abc_control.corpus.readers import read_history
 from abc_control.corpus.readers.formats.encoding import open_text
 from abc_control.corpus.schema import Schema
 from abc_control.method.deciding import decide_apart
+from abc_control.method.deliberation import Deliberation
 from abc_control.method.model import Model
-from abc_control.method.results import HARMING, LIMITING, ROW_KEYS, History, Recommendation
+from abc_control.method.results import HARMING, LIMITING, ROW_KEYS, History
 from abc_control.method.rows import rows_at
 from abc_control.solvers.arrays import Floats
 from abc_control.storage.fingerprint import fingerprint
@@ -62,7 +63,7 @@ def check_record_path(path: str | PathLike[str]) -> None:
     check_destination(path, "a record of decisions in UTF-8", _is_appendable)
 
 
-def append(decisions: Iterable[Recommendation], path: str | PathLike[str]) -> None:
+def append(decisions: Iterable[Deliberation], path: str | PathLike[str]) -> None:
     check_record_path(path)
     lines = "".join(json.dumps(_entry(decision), allow_nan=False) + "\n" for decision in decisions)
     # One write in append mode, so that several writers' lines do not mingle.
@@ -106,7 +107,7 @@ def _is_appendable(head: bytes) -> bool:
     return stubs or (_KEY.encode() in head and b"{" in head[:64])
 
 
-def _entry(decision: Recommendation) -> dict[str, Any]:
+def _entry(decision: Deliberation) -> dict[str, Any]:
     search, present = decision._model.search, decision._history.row
     schema = search.data.schema
     # At least the step before, which shows what was really done.
@@ -139,7 +140,7 @@ def _written(space: ActionSpace, stored: Floats) -> Any:
     return _NEW if space.unseen(stored) else plain(space.decode(stored))
 
 
-def _outcome(decision: Recommendation) -> dict[str, Any]:
+def _outcome(decision: Deliberation) -> dict[str, Any]:
     """A case lists its nearest rows, and a digest that tells whether all its rows are the same."""
     whole = decision.to_dict()
     shared = "action", "supported", "value", "score", "residual"
@@ -187,7 +188,7 @@ def stored_inputs(schema: Schema, inputs: dict[str, Any]) -> tuple[Floats, Float
     return observations, actions
 
 
-def _decide_again(model: Model, inputs: dict[str, Any], step: int) -> Recommendation:
+def _decide_again(model: Model, inputs: dict[str, Any], step: int) -> Deliberation:
     data, space = model.search.data, model.search.data.schema.action
     observations, actions = stored_inputs(data.schema, inputs)
     banned = np.reshape([space.encode(a) for a in inputs["forbidden"]], (-1, space.width))

@@ -60,17 +60,16 @@ def measure(study: Study, python: Path, name: str, problem: Problem, seed: int) 
     def score(actor: Actor) -> float:
         return problem.score(actor, trial.data.schema)
 
-    budgets = [multiple * trial.fit["seconds"] for multiple in _MULTIPLES]
+    long = seed == 0 or study.full  # the longer trainings of one seed take hours already
+    budgets = [multiple * trial.fit["seconds"] for multiple in _MULTIPLES[: 1 + long]]
     found = {
         "fit": trial.fit,
         "ends": study.cell((name, "ends"), problem.ends),
         "ours": trial.cell("ours", lambda: score(actor_of(trial.model))),
     }
     for algorithm in _ALGORITHMS[trial.data.schema.action.discrete :]:
-        log = trial.data, trial.fit["history"], seed
-        found[algorithm] = trial.cell(
-            algorithm, learning_curve, python, algorithm, *log, budgets, score
-        )
+        log, key = (trial.data, trial.fit["history"], seed), algorithm + "-short" * (not long)
+        found[algorithm] = trial.cell(key, learning_curve, python, algorithm, *log, budgets, score)
     return found
 
 
@@ -83,7 +82,10 @@ def _tabulate(study: Study, found: dict[str, list[dict[str, Any]]]) -> None:
     shares, worst, updates = [], [], []
     for name, runs in found.items():
         low, high = runs[0]["ends"]
-        points = [[r[key][place] for r in runs if key in r] for key, place in columns.values()]
+        points = [
+            [run[algorithm][place] for run in runs if place < len(run.get(algorithm, ()))]
+            for algorithm, place in columns.values()
+        ]
         returns = [[r["ours"] for r in runs], *([p["return"] for p in ps] for ps in points)]
         closed = [100 * (np.array(column) - low) / (high - low) for column in returns]
         shares.append([name, *(spread(column, 0) for column in closed)])
