@@ -87,7 +87,7 @@ def test_the_demo_runs_beside_a_users_own_solvers_and_experiments(wheel, tmp_pat
     for name in ("solvers.py", "corpus.py", "experiments/__init__.py"):
         (work / name).write_text("raise RuntimeError('this is not abc-control')")
     # The demo needs no extras.
-    for name in ("cvxpy.py", "gymnasium.py", "distributed.py", "pyarrow.py"):
+    for name in ("cvxpy.py", "gymnasium.py", "distributed.py"):
         (work / name).write_text("raise ImportError('not installed')")
 
     # The kernels are the checkout's, byte for byte, so its compiled ones spare a minute.

@@ -60,7 +60,8 @@ def read_property(
     """Read a file, which is satisfiable if any of the queries is."""
     stream = io.BytesIO(read_bytes(name, _MAX_BYTES))
     try:
-        text = open_text(stream, name).read()
+        with open_text(stream, name) as decoded:
+            text = decoded.read()
     except InputError:
         raise InputError(f"{name} is binary or damaged, not VNN-LIB text.") from None
     reader = _Reader({"X": n_inputs, "Y": n_outputs}, tensors or {})

@@ -41,8 +41,8 @@ def read_columns(path: Path, meanings: tuple[str, ...]) -> tuple[Floats, Ints]:
     """
     if path.stat().st_size > _LARGEST:
         raise InputError(f"{path} is larger than the limit of {_LARGEST >> 20} MB.")
-    with path.open("rb") as stream:
-        text = open_text(stream, str(path)).read()
+    with path.open("rb") as stream, open_text(stream, str(path)) as decoded:
+        text = decoded.read()
     wanted = f"{counted(len(meanings), 'number')}: {' and '.join(meanings)}"
     contents, lines = text.splitlines(), []
     rows: list[list[str]] = []

@@ -12,6 +12,7 @@ from abc_control.common.messages import counted, quoted, warn
 from abc_control.corpus.readers.cells import numeric
 from abc_control.corpus.readers.cells.column import Column, cell_text
 from abc_control.corpus.readers.cells.table import Table
+from abc_control.corpus.readers.cells.texts import clean
 from abc_control.corpus.readers.cells.times import holds_times
 from abc_control.solvers.arrays import Bools, Floats
 
@@ -117,7 +118,7 @@ def filled(table: Table, meanings: Mapping[str, Any], required: bool = True) -> 
         if required and not table.members(name):
             raise table.unknown(name, "given a meaning for its empty cells")
         for at in set(table.members(name)) & set(columns):
-            columns[at] = _filled(columns[at], cell_text(meaning).strip())
+            columns[at] = _filled(columns[at], clean(cell_text(meaning)))
     return replace(table, columns=columns)
 
 
@@ -134,7 +135,7 @@ def _filled(column: Column, text: str) -> Column:
     written = column.as_text()
     texts = [*(written.texts or ()), text]
     cells = np.where(written.empty & ~coded, len(texts) - 1, written.cells)
-    return replace(column, cells=cells, texts=texts, literal=text).compacted()
+    return replace(column, cells=cells, texts=texts, literal=text).taken(np.arange(len(cells)))
 
 
 def refuse_unclear(column: Column, blank: Bools, n_rows: int, nothing: str, value: object) -> None:

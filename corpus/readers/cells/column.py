@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 
 from abc_control.common.errors import InputError
 from abc_control.common.messages import quoted
-from abc_control.corpus.readers.cells.texts import BLOCK_TEXTS, Coder, packed, shapes
+from abc_control.corpus.readers.cells.texts import chosen, packed, shapes
 from abc_control.solvers.arrays import Bools, Floats, Ints
 
 MISSING = frozenset({"", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>", "nat", "\\n"})
@@ -87,29 +86,22 @@ class Column:
     merged: Ints | None = None
 
     @classmethod
-    def of_values(
-        cls, name: str, origin: Origin, values: NDArray[Any], as_text: bool = False
-    ) -> Column:
+    def of_values(cls, name: str, origin: Origin, values: NDArray[Any]) -> Column:
         """Wrap an (n_rows,) array of any type. It is not copied if it is already float64."""
-        if values.dtype.kind in "fiu" and not as_text:
+        if values.dtype.kind in "fiu":
             return cls(name, origin, values.astype(np.float64, copy=False))
         if values.dtype.kind == "b":
             distinct = [value for value in (False, True) if (values == value).any()]
             codes = (values != distinct[:1]).view(np.int8)
             return cls(name, origin, codes, [str(value) for value in distinct])
-        coder = Coder()
-        for start in range(0, len(values), BLOCK_TEXTS):
-            block = values[start : start + BLOCK_TEXTS]
-            cells = (block.astype(str) if block.dtype.kind == "M" else block).tolist()
-            for row, cell in enumerate(cells if block.dtype.kind in "OVc" else (), start):
-                if isinstance(cell, list | tuple | dict | set | np.ndarray | complex):
-                    raise cls(name, origin, values).error(
-                        row,
-                        f"{quoted(cell)} is not one real number or label. "
-                        "Give each its own column.",
-                    )
-            coder.add(map(cell_text, cells))
-        return cls(name, origin, *coder.finish())
+        cells = (values.astype(str) if values.dtype.kind == "M" else values).tolist()
+        for row, cell in enumerate(cells if values.dtype.kind in "OVc" else ()):
+            if isinstance(cell, list | tuple | dict | set | np.ndarray | complex):
+                problem = "is not one real number or label. Give each its own column."
+                raise cls(name, origin, values).error(row, f"{quoted(cell)} {problem}")
+        texts: dict[str, int] = {}
+        positions = (texts.setdefault(cell_text(cell), len(texts)) for cell in cells)
+        return cls(name, origin, np.fromiter(positions, np.intc), packed(texts))
 
     def as_text(self) -> Column:
         """Return this column with any numbers written out."""
@@ -125,17 +117,12 @@ class Column:
             numbers = np.where(rows < 0, np.nan, self.cells[rows])
             return replace(self, cells=numbers, unknown=unknown)
         cells = np.where(rows < 0, len(self.texts), self.cells[rows])
-        return replace(self, cells=cells, texts=[*self.texts, ""], unknown=unknown).compacted()
+        used, cells = np.unique(cells, return_inverse=True)
+        return replace(self, cells=cells, texts=chosen(self.texts, used), unknown=unknown)
 
     def emptied(self, coded: Bools) -> Column:
         """Return this column with these rows' cells not known."""
         return replace(self.taken(np.where(coded, -1, np.arange(len(coded)))), unknown=coded)
-
-    def compacted(self) -> Column:
-        """Return this column without the texts that no row holds."""
-        used, cells = np.unique(self.cells, return_inverse=True)
-        held = np.bincount(used) > 0
-        return replace(self, cells=cells, texts=packed(compress(self.texts or (), held)))
 
     def refuse_errors(self) -> None:
         """Stop at what a spreadsheet shows for a failed formula, which would pass for a label."""
@@ -176,15 +163,15 @@ class Column:
     def written(self) -> Sequence[str]:
         """The texts that are not blank."""
         texts = self.texts or ()
-        return packed(compress(texts, ~self.blank)) if self.blank.any() else texts
+        return chosen(texts, np.flatnonzero(~self.blank)) if self.blank.any() else texts
 
     def spread(self, per_text: Floats | Iterable[float]) -> Floats:
         """Turn one number per text into one per row."""
         return np.fromiter(per_text, np.float64)[self.cells]
 
-    def first_row(self, chosen: Bools | Sequence[bool]) -> int:
-        """Find the first row that holds one of the chosen texts."""
-        return int(np.argmax(np.asarray(chosen)[self.cells]))
+    def first_row(self, marked: Bools | Sequence[bool]) -> int:
+        """Find the first row that holds one of the marked texts."""
+        return int(np.argmax(np.asarray(marked)[self.cells]))
 
     def shown(self, row: int) -> str:
         cell = self.cells[row]

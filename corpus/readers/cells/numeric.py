@@ -11,6 +11,7 @@ import numpy as np
 from abc_control.common.messages import counted, warn
 from abc_control.corpus.readers.cells.column import Column
 from abc_control.corpus.readers.cells.limits import MAX_MAGNITUDE
+from abc_control.corpus.readers.cells.texts import shapes
 from abc_control.solvers.arrays import Bools, Floats
 
 GAPS = frozenset({"none", "nil", "missing", "unknown", "-", "--", "–", "—", "?", "."})
@@ -32,6 +33,8 @@ _WITH_UNIT = re.compile(r"([$€£¥]?) ?[+-]?\d[\d.,]*( ?[^\d\s.,+-]\D{0,11})?"
 
 def parse_number(text: str, mark: str) -> float | None:
     """Read one cleaned cell whose decimal mark is ``mark``; None if it is no number."""
+    if text.isdecimal():
+        return float(text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text) if re.search("[０-９]", text) else text
         text = text.replace("−", "-").replace("∞", "inf")
@@ -43,6 +46,10 @@ def parse_number(text: str, mark: str) -> float | None:
     if mark == ",":
         text = text.replace(".", "").replace(",", ".")
     return float(re.sub("[, '’]", "", text))
+
+
+def is_number(text: str) -> bool:
+    return any(parse_number(text, mark) is not None for mark in ".,")
 
 
 def decimal_marks(texts: Iterable[str]) -> set[str]:
@@ -105,11 +112,11 @@ def is_numeric(column: Column) -> bool:
     """Tell numbers, perhaps with a word among them, from labels."""
     if column.texts is None:
         return True
+    if not any(map(is_number, shapes(column.texts))):
+        return bool(column.blank.all())
     number = ~np.isnan(parse_texts(column).values)
     gap = np.array([text.casefold() in GAPS for text in column.texts])
     word = ~number & ~gap & ~column.blank
-    if not number.any():
-        return bool(column.blank.all())
     by_rows = column.counts[number].sum() >= column.counts[word].sum()
     return bool(by_rows or number.sum() > max(word.sum(), 10))
 

@@ -2,9 +2,11 @@
 
 import re
 
+import numpy as np
+
 from abc_control.corpus.readers.cells.column import MISSING, Column
 from abc_control.corpus.readers.cells.names import vocabulary
-from abc_control.corpus.readers.cells.numeric import GAPS, TRUTH, is_numeric, parse_number
+from abc_control.corpus.readers.cells.numeric import GAPS, TRUTH, is_number, is_numeric
 from abc_control.corpus.readers.cells.table import Table
 
 _TOTALS = ("total", "totals", "grand total", "sum")
@@ -26,7 +28,7 @@ def refuse_summary_rows(table: Table) -> None:
             raise column.error(last, f"{column.shown(last)} looks like a row of totals. Remove it.")
     numeric = [column for column in columns if is_numeric(column)]
     words = [column for column in numeric if _is_word(column)]
-    bare = not any(_holds_number(column, 0) for column in columns)
+    bare = not any(_starts_with_number(column) for column in columns)
     suspects = words if words or not (bare and numeric) else columns
     units = [column for column in suspects if _is_unit(column)]
     if found := units or (words if bare and len(numeric) > 1 and all(map(_once, words)) else []):
@@ -38,7 +40,7 @@ def refuse_summary_rows(table: Table) -> None:
 
 
 def _is_word(column: Column) -> bool:
-    return _text(column, 0) not in _NOT_UNITS and not _holds_number(column, 0)
+    return _text(column, 0) not in _NOT_UNITS and not _starts_with_number(column)
 
 
 def _is_unit(column: Column) -> bool:
@@ -56,7 +58,7 @@ def _text(column: Column, row: int) -> str:
     return "" if column.texts is None else column.texts[column.cells[row]].casefold()
 
 
-def _holds_number(column: Column, row: int) -> bool:
+def _starts_with_number(column: Column) -> bool:
     if column.texts is None:
-        return not column.empty[row]
-    return any(parse_number(_text(column, row), mark) is not None for mark in ".,")
+        return not np.isnan(column.cells[0])
+    return is_number(_text(column, 0))

@@ -7,13 +7,14 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from abc_control.common.errors import InputError
 from abc_control.common.messages import ignoring
 from abc_control.corpus.readers.cells.column import Column
 from abc_control.corpus.readers.cells.numeric import is_numeric, read_numbers
-from abc_control.corpus.readers.cells.texts import as_arrays, blocks, packed, shapes
+from abc_control.corpus.readers.cells.texts import Dates, blocks, in_arrow, packed, shapes
 from abc_control.corpus.readers.cells.zones import OFFSETS, plain_offset, zone_name
 
 _WHOLE = re.compile(r"-?[1-8]?\d{1,18}")
@@ -155,14 +156,13 @@ def _seconds(text: str) -> float:
 
 def _date_keys(column: Column, texts: Sequence[str]) -> list[NDArray[np.datetime64]]:
     """Return (n_texts,) dates under each order of day and month that reads them all."""
-    if all(map(_PLAIN_ISO.fullmatch, shapes(texts))):
-        unit = "ns" if max(map(len, shapes(texts))) > len("2024-01-31 08:30:00.000000") else "us"
-        with suppress(ValueError):  # 24:00, or a date that does not exist
-            return [np.concatenate([block.astype(f"M8[{unit}]") for block in as_arrays(texts)])]
-    elif all(map(_ZONED_ISO.fullmatch, shapes(texts))):
-        dates = np.concatenate([_parse(block) for block in blocks(texts)])
-        if not np.isnat(dates).any():
-            return [dates]
+    if isinstance(texts, Dates):
+        return [texts.dates]
+    for form, zone in ((_PLAIN_ISO, None), (_ZONED_ISO, "UTC")):
+        if all(map(form.fullmatch, shapes(texts))):
+            unit = "ns" if any(re.search(r"\.\d{7}", text) for text in shapes(texts)) else "us"
+            with suppress(pa.ArrowInvalid):  # 24:00, or a date that does not exist
+                return [in_arrow(texts).cast(pa.timestamp(unit, zone)).to_numpy()]
     if any(undated := [bool(_NO_YEAR.fullmatch(text)) for text in texts]):
         row = column.first_row(undated)
         raise column.error(

@@ -1,1 +1,1 @@
-"""One module for each kind of source. Each yields a Table; ``sources`` chooses among them."""
+"""One module for each kind of source. Each builds an Arrow table; ``sources`` chooses one."""

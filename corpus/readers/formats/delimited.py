@@ -1,39 +1,39 @@
-"""Stream a CSV file into a Table.
+"""Read a CSV file, a stretch of lines at a time.
 
-The csv module splits what is untidy because, unlike pandas and pyarrow, it tells which line each
-row came from. Rows are converted a block at a time, so a numeric column costs 8 bytes a row.
+Arrow splits a stretch in which every line is one whole, plain row. The csv module splits any other
+because, unlike Arrow, it tells which line each row came from.
 """
 
 import csv
 import io
-from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, TextIO
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from abc_control.common.errors import InputError
 from abc_control.common.messages import counted, quoted, warn
+from abc_control.corpus.readers.cells import limits
 from abc_control.corpus.readers.cells.column import Column, Origin
-from abc_control.corpus.readers.cells.limits import MAX_LINE_CHARACTERS, lines_of
 from abc_control.corpus.readers.cells.numeric import is_numeric, loose_numbers
 from abc_control.corpus.readers.cells.table import Request, Table
-from abc_control.corpus.readers.cells.texts import clean
-from abc_control.corpus.readers.formats.builder import BLOCK_CELLS, Builder
+from abc_control.corpus.readers.formats.arrow_table import LINE, table_of, unread
 from abc_control.corpus.readers.formats.layout import (
     ANNOTATIONS,
-    SAMPLE_CHARACTERS,
     SPACES,
     Layout,
     find_layout,
     split_lines,
 )
-from abc_control.corpus.readers.formats.plain_rows import add_regular
+from abc_control.corpus.readers.formats.text_batches import joined_batches
 from abc_control.solvers.arrays import Bools
 
 _FEW_ROWS, _MANY_ROWS = 2, 20
-_FIRST_STRETCH, _STRETCH = 1 << 15, 1 << 19  # characters; a shorter file does not need pandas
+_STRETCH = 1 << 20  # characters
 
 
 def read_delimited(text: TextIO, name: str, request: Request, from_cells: bool = False) -> Table:
@@ -41,22 +41,45 @@ def read_delimited(text: TextIO, name: str, request: Request, from_cells: bool =
 
     Text written ``from_cells`` of a workbook is known to have commas and decimal points.
     """
-    text.seek(0)
-    layout = find_layout(text.read(SAMPLE_CHARACTERS), request.named, name, from_cells)
-    names = [clean(cell) for cell in layout.header]
-    builders = {
-        position: Builder(layout.decimal, as_text)
-        for position, as_text in request.select(names).items()
-    }
-    rows = _Rows(text, layout, name)
-    rows.feed(builders)
-    if late := {p: Builder(layout.decimal, True) for p, b in builders.items() if b.incomplete}:
-        _Rows(text, layout, name).feed(late)
+    layout = find_layout(text, request.named, name, from_cells)
+    wanted = request.select(layout.header)
+    rows = _Rows(text, layout, name, list(wanted))
+    cells = joined_batches(rows.batches, lambda key: wanted[int(key)], layout.decimal)
     rows.report()
-    origin = Origin(name, np.frombuffer(rows.lines, np.int64), layout.decimal)
-    columns = {p: builder.finish(names[p], origin) for p, builder in (builders | late).items()}
-    rows.refuse_cut(columns)
-    return Table(origin, names, columns, len(rows.lines))
+    found, absent = dict(zip(cells.column_names, cells.columns, strict=True)), unread(len(cells))
+    arrays = [found.get(str(position), absent) for position in range(len(layout.header))]
+    cells = pa.table([*arrays, cells[LINE]], [*layout.header, LINE])
+    table = table_of(cells, Origin(name, decimal=layout.decimal), request)
+    rows.refuse_cut(table)
+    return table
+
+
+def _split_plain(stretch: str, layout: Layout) -> pa.Table | None:
+    """Let Arrow split the lines; None unless the csv module would give just the same."""
+    mark, step = layout.delimiter, limits.MAX_CELL_CHARACTERS // 2
+    cell = rf'("[^"\r\n\x00\x1a]*"|[^"\r\n\x00\x1a{mark}]*)'
+    short = all(stretch.find("\n", at, at + step) >= 0 for at in range(0, len(stretch), step))
+    content = pa.scalar(stretch, pa.binary())
+    regular = pc.match_substring_regex(content, rf"^({cell}([{mark}]{cell})*\r?\n)*$").as_py()
+    if mark == SPACES or not (short and regular):
+        return None
+    keys = [str(position) for position in range(len(layout.header))]
+    try:
+        cells = pa.csv.read_csv(
+            pa.BufferReader(content.as_buffer()),
+            pa.csv.ReadOptions(column_names=keys, use_threads=False, block_size=8 * _STRETCH),
+            pa.csv.ParseOptions(delimiter=mark, ignore_empty_lines=False),
+            pa.csv.ConvertOptions(
+                column_types=dict.fromkeys(keys, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:  # a row of another width
+        return None
+    # These begin the rows that may be blank, an annotation or the header again.
+    odd = pa.array([None, "", layout.header[0].strip(), *ANNOTATIONS])
+    return None if pc.any(pc.is_in(pc.utf8_trim_whitespace(cells[0]), odd)).as_py() else cells
 
 
 def _stubs(column: Column, rows: list[int]) -> Bools:
@@ -77,49 +100,37 @@ def _stubs(column: Column, rows: list[int]) -> Bools:
 
 
 class _Rows:
-    """One pass over the rows under the header, which notes their lines and what was odd."""
+    """The rows under the header, and what was odd about them."""
 
-    def __init__(self, text: TextIO, layout: Layout, name: str) -> None:
-        self.text, self.layout, self.name = text, layout, name
-        self.lines = array("q")
-        self.short = array("q")
-        self.skipped = array("q")
-        self.stops: dict[int, int] = {}  # by short row, the position of its last cell
+    def __init__(self, text: TextIO, layout: Layout, name: str, wanted: Sequence[int]) -> None:
+        self.text, self.layout, self.name, self.wanted = text, layout, name, wanted
+        self.skipped: set[int] = set()
+        self.stops: dict[int, int] = {}  # by a short row's line, the position of its last cell
         self.unfinished = False
         self.annotated = False  # whether the next row is the header of another of InfluxDB's blocks
 
-    def feed(self, builders: dict[int, Builder]) -> None:
+    def batches(self) -> Iterator[pa.Table]:
+        """Yield the lines and the wanted columns, as text and named by their positions."""
         self.text.seek(0)
-        done = sum(1 for _ in islice(lines_of(self.text, self.name), self.layout.n_lines))
-        size, n_read = _FIRST_STRETCH, 0  # enough to show which columns are text
-        while stretch := self.text.read(size):
-            stretch += self.text.readline(MAX_LINE_CHARACTERS + 1)
-            n_read += len(stretch)
-            size = min(max(n_read // 8, _STRETCH), 8 * _STRETCH)
-            if (
-                n_read > _STRETCH
-                and not self.annotated
-                and (n_rows := add_regular(stretch, self.layout, builders))
-            ):
-                self.lines.frombytes(np.arange(done + 1, done + n_rows + 1, dtype="q").tobytes())
-                self.unfinished, done = False, done + n_rows
-            else:
-                done += self._add_slowly(stretch, done, builders)
+        self.annotated = False
+        done = sum(1 for _ in islice(limits.lines_of(self.text, self.name), self.layout.n_lines))
+        while stretch := self.text.read(_STRETCH):
+            stretch += self.text.readline(limits.MAX_LINE_CHARACTERS + 1)
+            self.unfinished = not stretch.endswith(("\n", "\r"))
+            if not self.annotated and (cells := _split_plain(stretch, self.layout)):
+                lines = pa.array(done + 1 + np.arange(len(cells)))
+                yield cells.select(self.wanted).append_column(LINE, lines)
+                done += len(cells)
+                continue
+            own = list(limits.lines_of(io.StringIO(stretch, newline=""), self.name, done + 1))
+            rest = limits.lines_of(self.text, self.name, done + len(own) + 1)  # for a quoted cell
+            reader = split_lines(chain(own, rest), self.layout.delimiter, strict=True)
+            if rows := dict(self._rows(reader, len(own), done)):
+                columns = {str(at): [row[at] for row in rows.values()] for at in self.wanted}
+                yield pa.table(columns | {LINE: list(rows)})
+            done += reader.line_num
 
-    def _add_slowly(self, stretch: str, done: int, builders: dict[int, Builder]) -> int:
-        """Return the number of lines taken. A quoted cell may lead beyond the stretch."""
-        own = list(lines_of(io.StringIO(stretch, newline=""), self.name, done + 1))
-        lines = chain(own, lines_of(self.text, self.name, done + len(own) + 1))
-        reader = split_lines(lines, self.layout.delimiter, strict=True)
-        rows = self._rows(reader, len(own), done)
-        while block := list(islice(rows, max(BLOCK_CELLS // len(self.layout.header), 50))):
-            for position, cells in enumerate(zip(*block, strict=True)):
-                if position in builders:
-                    builders[position].add(cells)
-        self.unfinished = not stretch.endswith(("\n", "\r"))
-        return reader.line_num
-
-    def _rows(self, reader: Any, n_lines: int, done: int) -> Iterator[list[str]]:
+    def _rows(self, reader: Any, n_lines: int, done: int) -> Iterator[tuple[int, list[str]]]:
         header, spaced = self.layout.header, self.layout.delimiter == SPACES
         while reader.line_num < n_lines:
             line = done + reader.line_num + 1
@@ -142,11 +153,10 @@ class _Rows:
                 continue
             if len(row) != len(header) or row == header or (spaced and row[0] == "#"):
                 if row == header or row[0].startswith(("#", "```", "\x1a")):
-                    self.skipped.append(line)
+                    self.skipped.add(line)
                     continue
                 row = self._fitted(row, line)
-            self.lines.append(line)
-            yield row
+            yield line, row
 
     def _fitted(self, row: list[str], line: int) -> list[str]:
         """Pad or trim a row to the header's width, where only empty cells are at stake."""
@@ -167,13 +177,14 @@ class _Rows:
                 f"{len(header)}. Complete the row, or remove it if it is a note."
             )
         if "".join(header[len(row) :]).strip():
-            self.short.append(line)
-            self.stops[len(self.lines)] = len(row) - 1
+            self.stops[line] = len(row) - 1
         return (row + [""] * len(header))[: len(header)]
 
-    def refuse_cut(self, columns: dict[int, Column]) -> None:
+    def refuse_cut(self, table: Table) -> None:
         """Stop at a row that seems to end in mid-cell, as when a logger was interrupted."""
-        last, stops = len(self.lines) - 1, dict(self.stops)
+        last, columns = table.n_rows - 1, table.columns
+        short = np.searchsorted(np.asarray(table.origin.lines), list(self.stops))
+        stops = dict(zip(short.tolist(), self.stops.values(), strict=True))
         lone = self.unfinished and list(stops) == [last] and last > 0
         if self.unfinished and last > 0:
             stops.setdefault(last, len(self.layout.header) - 1)
@@ -197,10 +208,10 @@ class _Rows:
         if self.skipped:
             warn(
                 f"{self.name}: skipped {counted(len(self.skipped), 'row')} holding a comment or "
-                f"the header again, first on line {self.skipped[0]}."
+                f"the header again, first on line {min(self.skipped)}."
             )
-        if self.short:
+        if self.stops:
             warn(
-                f"{self.name}: {counted(len(self.short), 'row')} with fewer cells than the header, "
-                f"first on line {self.short[0]}. The last columns were taken to be empty there."
+                f"{self.name}: {counted(len(self.stops), 'row')} with fewer cells than the header, "
+                f"first on line {min(self.stops)}. The last columns were taken to be empty there."
             )

@@ -1,15 +1,14 @@
-"""Stream a JSON Lines file, or a JSON array of objects, into a Table."""
+"""Read a JSON Lines file, or a JSON array of objects."""
 
 import json
 import re
-from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import islice
 from typing import Any, TextIO
 
-import numpy as np
+import pyarrow as pa
 
 from abc_control.common.errors import InputError
 from abc_control.common.messages import counted, quoted, warn
@@ -18,11 +17,11 @@ from abc_control.corpus.readers.cells.limits import MAX_LINE_CHARACTERS, check_w
 from abc_control.corpus.readers.cells.names import name_key
 from abc_control.corpus.readers.cells.nested import flatten_record, uneven_lists
 from abc_control.corpus.readers.cells.table import Request, Table
-from abc_control.corpus.readers.cells.texts import clean
-from abc_control.corpus.readers.formats.builder import Builder
+from abc_control.corpus.readers.formats.arrow_table import LINE, table_of, unread
 from abc_control.corpus.readers.formats.rllib import rows_of
+from abc_control.corpus.readers.formats.text_batches import joined_batches
 
-_BLOCK_ROWS = 500
+_BLOCK_ROWS = 2000
 _GAP = re.compile(r"[\s\x1a]*")
 _COMMENT = re.compile(r"^[ \t]*(?:#|//|```)[^\r\n]*", re.M)
 
@@ -33,49 +32,33 @@ def is_json(sample: str) -> bool:
 
 def read_json(text: TextIO, name: str, request: Request) -> Table:
     """Read one object per row. A key that a row lacks is an empty cell."""
-    builders, lines = _collect(text, name, request, set())
-    if late := {key for key, builder in builders.items() if builder and builder.incomplete}:
-        builders, lines = _collect(text, name, request, late)
+    selected = cache(lambda key: request.select([key]))
+    keys: dict[str, None] = {}
+
+    def batches() -> Iterator[pa.Table]:
+        rows = _rows(text, name, cache(request.needs))
+        while block := list(islice(rows, _BLOCK_ROWS)):
+            keys.update({key: None for _, row in block for key in row})
+            check_width(len(keys), name)
+            wanted = filter(selected, keys)
+            columns = {key: [row.get(key, "") for _, row in block] for key in wanted}
+            yield pa.table(columns | {LINE: [line for line, _ in block]})
+
+    cells = joined_batches(batches, lambda key: selected(key)[0], ".")
+    columns = {key: cells[key] if selected(key) else unread(len(cells)) for key in keys}
+    table = table_of(pa.table(columns | {LINE: cells[LINE]}), Origin(name), request)
     text.seek(0)
     if comments := [line for line, written in enumerate(text, 1) if _COMMENT.match(written)]:
         warn(f"{name}: skipped {counted(len(comments), 'comment')}, first on line {comments[0]}.")
-    origin = Origin(name, np.frombuffer(lines, np.int64))
-    columns = {
-        position: builder.finish(clean(key), origin)
-        for position, (key, builder) in enumerate(builders.items())
-        if builder
-    }
     alike: dict[str, Column] = {}
-    for column in columns.values():
+    for column in table.columns.values():
         other = alike.setdefault(name_key(column.name), column)
         if other is not column and (other.empty | column.empty).all():
             raise InputError(
                 f"{name}: some rows have the key {other.name!r} and others {column.name!r}. "
                 "Spell them alike if they are one column, or else name them apart."
             )
-    return Table(origin, [clean(key) for key in builders], columns, len(lines))
-
-
-def _collect(
-    text: TextIO, name: str, request: Request, as_text: set[str]
-) -> tuple[dict[str, Builder | None], "array[int]"]:
-    builders: dict[str, Builder | None] = {}
-    lines = array("q")
-    rows = _rows(text, name, cache(request.needs))
-    while block := list(islice(rows, _BLOCK_ROWS)):
-        new = list({key: None for _, row in block for key in row if key not in builders})
-        check_width(len(builders) + len(new), name)
-        wanted = request.select(new) if new else {}
-        for position, key in enumerate(new):
-            builders[key] = None
-            if position in wanted:
-                builders[key] = first = Builder(".", wanted[position] or key in as_text)
-                first.add([""] * len(lines))
-        for key, builder in builders.items():
-            if builder:
-                builder.add([row.get(key, "") for _, row in block])
-        lines.extend(line for line, _ in block)
-    return builders, lines
+    return table
 
 
 def _rows(

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, TextIO
 
 from abc_control.common.errors import InputError
 from abc_control.corpus.readers.cells.limits import check_width
@@ -16,7 +16,7 @@ from abc_control.corpus.readers.cells.names import name_key
 from abc_control.corpus.readers.cells.numeric import decimal_marks, parse_number
 from abc_control.corpus.readers.cells.texts import clean
 
-SAMPLE_CHARACTERS = 1 << 20
+_SAMPLE_CHARACTERS = 1 << 20
 _SAMPLE_ROWS = 200
 _DELIMITERS = ",;\t|"
 ANNOTATIONS = "#group", "#datatype", "#default"
@@ -43,16 +43,16 @@ class Layout:
     decimal: str | None
 
 
-def find_layout(
-    sample: str, expected: Sequence[str], name: str, from_cells: bool = False
-) -> Layout:
+def find_layout(text: TextIO, expected: Sequence[str], name: str, from_cells: bool) -> Layout:
     """Take as the header the row that holds the most expected names, under any separator.
 
     Among equals, the first row that spans most of the widest table wins.
     """
-    if not sample.strip(_DELIMITERS + ' \r\n"'):
+    text.seek(0)
+    sample = text.read(_SAMPLE_CHARACTERS)
+    if not sample.strip(_DELIMITERS + ' \r\n\0"'):
         raise InputError(f"{name} is empty. A log needs a header row and one row per decision.")
-    if len(sample) == SAMPLE_CHARACTERS:
+    if len(sample) == _SAMPLE_CHARACTERS:
         sample = sample.rpartition("\n")[0] or sample  # Half a number would mislead.
     keys = set(map(name_key, expected))
     parsed = {mark: _rows(sample, mark) for mark in ("," if from_cells else _DELIMITERS + SPACES)}

@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from abc_control.common.errors import InputError, require
+from abc_control.common.errors import InputError
 from abc_control.common.messages import counted
 from abc_control.corpus.readers.cells.column import Origin
 from abc_control.corpus.readers.cells.table import Table
-from abc_control.corpus.readers.formats.columnar import open_columnar
+from abc_control.corpus.readers.formats.arrow_table import EVERYTHING
+from abc_control.corpus.readers.formats.columnar import load_columnar
 from abc_control.corpus.readers.formats.hdf5 import Loader
 from abc_control.corpus.readers.formats.spaces import Space, Spaces, describe_space, refuse_images
 from abc_control.corpus.readers.formats.trajectories import Episode, episodes_table
@@ -103,29 +105,27 @@ def _table(
 
 def _arrow_episode(folder: Path, name: str, number: int, spaces: Spaces) -> Episode:
     """Read one episode. Its last row holds the final observation, and padding for the rest."""
-    arrow = require("pyarrow", "arrow")
     chunks: dict[str, list[Any]] = {key: [] for key in _PARTS}
     for path in sorted(folder.glob(f"{number}/part-*"), key=lambda p: (len(p.name), p.name)):
         with path.open("rb") as stream:
-            for key, values in open_columnar(stream, str(path))[1]:
-                if key in chunks:
-                    chunks[key] += values.chunks
+            cells = load_columnar(stream, str(path), EVERYTHING)
+        for key in chunks.keys() & cells.column_names:
+            chunks[key] += cells[key].chunks
     if absent := [key for key in _PARTS if not chunks[key]]:
         raise InputError(f"{name}, episode {number} has no {absent[0]}. Copy it again.")
-    seen, taken, *rest = (arrow.concat_arrays(chunks[key]) for key in _PARTS)
+    seen, taken, *rest = (pa.concat_arrays(chunks[key]) for key in _PARTS)
     steps = (_decode(values[:-1], None) for values in rest)
     return Episode(_decode(seen, spaces[0]), _decode(taken[:-1], spaces[1]), *steps)
 
 
 def _decode(values: Any, space: Space | None) -> Any:
-    types = require("pyarrow", "arrow").types
-    if types.is_struct(values.type):
+    if pa.types.is_struct(values.type):
         inner = space.get("subspaces", {}) if space else {}
         parts = dict(zip((field.name for field in values.type), values.flatten(), strict=True))
         if isinstance(inner, list):
             return tuple(_decode(parts[str(at)], part) for at, part in enumerate(inner))
         return {key: _decode(part, inner.get(key)) for key, part in parts.items()}
-    if types.is_fixed_size_list(values.type):
+    if pa.types.is_fixed_size_list(values.type):
         flat = values.flatten().to_numpy(zero_copy_only=False)
         return flat if space and space.get("shape") == [] else flat.reshape(len(values), -1)
     return np.asarray(values.to_numpy(zero_copy_only=False))

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
@@ -18,7 +19,7 @@ from abc_control.corpus.readers.cells.names import name_key
 from abc_control.corpus.readers.cells.nested import as_rows, split_array
 from abc_control.corpus.readers.cells.numeric import read_flags
 from abc_control.corpus.readers.cells.table import Request, Table
-from abc_control.corpus.readers.cells.texts import clean
+from abc_control.corpus.readers.formats.arrow_table import from_numpy, table_of, unread
 from abc_control.corpus.readers.formats.trajectories import Cells, preset_table, split_values
 from abc_control.solvers.arrays import Bools
 
@@ -55,11 +56,11 @@ def read_named(arrays: Mapping[Any, Any], origin: Origin, request: Request) -> T
     keys = transition_keys(list(arrays))
     if not keys:
         return _plain_table(arrays, origin, request)
-    unread = [name for name in arrays if name not in keys.values()]
-    if others := [name for name in unread if name.split("/")[0] not in _ASIDES]:
+    spare = [name for name in arrays if name not in keys.values()]
+    if others := [name for name in spare if name.split("/")[0] not in _ASIDES]:
         warn(f"{origin.name}: {listed(others)} not read, as no part of D4RL's layout.")
     found = {role: (key, arrays[key]) for role, key in keys.items()}
-    return _transitions(found, unread, origin, request)
+    return _transitions(found, spare, origin, request)
 
 
 def load_npz(archive: zipfile.ZipFile, name: str, size: int) -> dict[str, NDArray[Any]]:
@@ -108,21 +109,20 @@ def _plain_table(arrays: dict[str, Any], origin: Origin, request: Request) -> Ta
         array = as_rows(values, quoted(key), origin.name)
         for field in array.dtype.names or [None]:
             part = array if field is None else array[field]
-            cells += split_array(clean(field or key), part, origin.name).items()
+            cells += split_array(field or key, part, origin.name).items()
         check_width(len(cells), origin.name)
     if not cells:
         raise InputError(f"{origin.name} holds no arrays.")
     n_rows = _check_lengths([(key, len(values)) for key, values in cells], origin.name)
-    names = [key for key, _ in cells]
-    columns = {
-        position: Column.of_values(names[position], origin, cells[position][1], as_text)
-        for position, as_text in request.select(names).items()
-    }
-    return Table(origin, names, columns, n_rows)
+    columns = [
+        from_numpy(key, origin, values) if request.select([key]) else unread(n_rows)
+        for key, values in cells
+    ]
+    return table_of(pa.table(columns, [key for key, _ in cells]), origin, request)
 
 
 def _transitions(
-    found: dict[str, tuple[str, Any]], unread: list[str], origin: Origin, request: Request
+    found: dict[str, tuple[str, Any]], spare: list[str], origin: Origin, request: Request
 ) -> Table:
     source = origin.name
     parts: dict[str, Cells] = {}
@@ -181,7 +181,7 @@ def _transitions(
     }
     rewards = parts["rewards"] if by_name else next(iter(parts.get("rewards", {}).values()), None)
     marks = terminal, ends & ~terminal
-    return preset_table(origin, seen, parts["actions"], rewards, marks, final, unread=unread)
+    return preset_table(origin, seen, parts["actions"], rewards, marks, final, unread=spare)
 
 
 def _report_runs(terminal: Bools, source: str) -> None:

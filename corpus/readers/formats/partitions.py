@@ -11,12 +11,16 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from abc_control.common.errors import InputError, require
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from abc_control.common.errors import InputError
 from abc_control.common.messages import listed, parsing
 from abc_control.corpus.readers.cells.column import Origin
 from abc_control.corpus.readers.cells.names import name_key
 from abc_control.corpus.readers.cells.table import Request, Table
-from abc_control.corpus.readers.formats.columnar import open_columnar, table_of_columns
+from abc_control.corpus.readers.formats.arrow_table import table_of
+from abc_control.corpus.readers.formats.columnar import load_columnar
 from abc_control.corpus.readers.formats.minari_data import data_folder
 
 _VERSIONED = {
@@ -49,8 +53,7 @@ class Partition:
     episodes: tuple[str, tuple[str, ...]] | None = None
 
     def read(self, request: Request) -> Table:
-        arrow = require("pyarrow", "arrow")
-        tables = [self._load(file, None, request) for file in self.files]
+        tables = [self._load(file, request) for file in self.files]
         for file, table in zip(self.files, tables, strict=True):
             if odd := sorted({*table.column_names} ^ {*tables[0].column_names}):
                 raise InputError(
@@ -58,16 +61,15 @@ class Partition:
                     f"{listed(odd)}. A folder's files need the same columns."
                 )
         try:
-            whole = arrow.concat_tables(tables, promote_options="permissive")
-        except (arrow.ArrowTypeError, arrow.ArrowInvalid) as error:
+            whole = pa.concat_tables(tables, promote_options="permissive")
+        except (pa.ArrowTypeError, pa.ArrowInvalid) as error:
             raise InputError(f"the files in {self.name} differ in a type ({error}).") from None
         name = self._shown(self.files[0]) if len(self.files) == 1 else self.name
-        columns = zip(whole.column_names, whole.columns, strict=True)
-        return table_of_columns(whole.num_rows, columns, Origin(name, file=True), request)
+        return table_of(whole, Origin(name, file=True), request)
 
     def ids(self, column: str, file: Path) -> list[str] | None:
         """The distinct entries of one file's column; None if it has no such column, or gaps."""
-        found = _ids(self._load(file, column), column)
+        found = _ids(self._load(file, Request([column], (), others=False)), column)
         return None if found is None or found.null_count else found.unique().to_pylist()
 
     def split(self, column: str, ids: Sequence[list[str] | None]) -> list[Partition]:
@@ -85,23 +87,20 @@ class Partition:
                 parts.append(replace(self, files=files, episodes=(column, own)))
         return parts or [self]
 
-    def _load(self, file: Path, only: str | None = None, request: Request | None = None) -> Any:
-        arrow, name = require("pyarrow", "arrow"), self._shown(file)
+    def _load(self, file: Path, request: Request) -> pa.Table:
+        name = self._shown(file)
         with (self.folder / file).open("rb") as stream, parsing(name, "Parquet"):
             if stream.read(4) != b"PAR1":
                 raise InputError(f"{name} is not Parquet. Move it out of the folder.")
-            n_rows, stored = open_columnar(stream, name, only, request)
-            columns = list(stored)
+            table = load_columnar(stream, name, request)
         for key, is_key, text in (level.partition("=") for level in file.parent.parts):
-            if is_key and unquote(key) not in dict(columns):
-                cell = arrow.scalar(None if text == _NULL else unquote(text), arrow.string())
-                columns.append((unquote(key), arrow.repeat(cell, n_rows)))
-        table = arrow.table([values for _, values in columns], [key for key, _ in columns])
+            if is_key and unquote(key) not in table.column_names:
+                cell = pa.scalar(None if text == _NULL else unquote(text), pa.string())
+                table = table.append_column(unquote(key), pa.repeat(cell, len(table)))
         if self.episodes is None:
             return table
         column, wanted = self.episodes
-        compute = require("pyarrow.compute", "arrow")
-        return table.filter(compute.is_in(_ids(table, column), arrow.array(wanted)))
+        return table.filter(pc.is_in(_ids(table, column), pa.array(wanted)))
 
     def _shown(self, file: Path) -> str:
         return str(Path(self.name, file))
@@ -146,5 +145,4 @@ def _ids(table: Any, column: str) -> Any:
     matches = [at for at, key in enumerate(table.column_names) if name_key(key) == name_key(column)]
     if len(matches) != 1 or table.column(matches[0]).type.num_fields:
         return None
-    text = table.column(matches[0]).cast("string")
-    return require("pyarrow.compute", "arrow").utf8_trim_whitespace(text)
+    return pc.utf8_trim_whitespace(table.column(matches[0]).cast("string"))

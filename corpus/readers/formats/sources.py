@@ -14,6 +14,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, cast
 
+import pyarrow as pa
+
 from abc_control.common.errors import InputError
 from abc_control.common.messages import listed, parsing
 from abc_control.corpus.readers.cells.column import Origin
@@ -21,7 +23,8 @@ from abc_control.corpus.readers.cells.limits import check_unpacked
 from abc_control.corpus.readers.cells.nested import split_printed
 from abc_control.corpus.readers.cells.table import Request, Table
 from abc_control.corpus.readers.formats import d4rl_names, minari_data, statistical
-from abc_control.corpus.readers.formats.columnar import open_columnar, read_arrow, table_of_columns
+from abc_control.corpus.readers.formats.arrow_table import table_of
+from abc_control.corpus.readers.formats.columnar import load_columnar
 from abc_control.corpus.readers.formats.d3rlpy_data import is_d3rlpy, read_d3rlpy
 from abc_control.corpus.readers.formats.delimited import read_delimited
 from abc_control.corpus.readers.formats.encoding import open_text
@@ -50,8 +53,9 @@ def read_table(source: Source, request: Request) -> Table:
         table = source.read(request)
     elif pandas is not None and isinstance(source, pandas.DataFrame):
         table = read_frame(source, request, Origin("the DataFrame"))
-    elif hasattr(source, "__arrow_c_stream__"):
-        table = read_arrow(source, request)
+    elif hasattr(source, "__arrow_c_stream__"):  # as polars' and DuckDB's frames have
+        with parsing("the DataFrame", "an Arrow table"):
+            table = table_of(pa.table(source), Origin("the DataFrame"), request)
     elif hasattr(source, "collect_schema"):
         raise InputError("a lazy frame has no rows yet. Call its collect() first.")
     elif isinstance(source, Mapping):
@@ -129,9 +133,7 @@ def _read_stream(
                 return _read_stream(inner, name, size, request, packed=True)
     if head.startswith((b"PAR1\x15", b"ARROW1\0", b"\xff\xff\xff\xff")):
         with parsing(name, "Parquet" if head.startswith(b"PAR1") else "Arrow"):
-            return table_of_columns(
-                *open_columnar(stream, name, None, request), Origin(name, file=True), request
-            )
+            return table_of(load_columnar(stream, name, request), Origin(name, file=True), request)
     if head.startswith(b"\x89HDF"):
         with parsing(name, "HDF5"):
             return _read_hdf5(stream, name, size, request)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from abc_control.common.errors import InputError
@@ -15,6 +16,7 @@ from abc_control.corpus.readers.cells.names import name_key
 from abc_control.corpus.readers.cells.nested import as_rows, joined, split_array
 from abc_control.corpus.readers.cells.table import Preset, Table
 from abc_control.corpus.readers.cells.transitions import real_ends
+from abc_control.corpus.readers.formats.arrow_table import EVERYTHING, from_numpy, table_of
 from abc_control.corpus.readers.formats.spaces import (
     Spaces,
     action_type_of,
@@ -81,14 +83,13 @@ def preset_table(
         final: (n_episodes,) for each feature, what followed the last row; empty if never logged.
         more: Further fields of the Preset.
     """
-    taken = set(map(name_key, features))
-    columns = [Column.of_values(name, origin, cells) for name, cells in features.items()]
+    taken, columns = set(map(name_key, features)), dict(features)
 
     def add(name: str, cells: NDArray[Any]) -> str:
         while name_key(name) in taken:  # An observation may have an entry called "reward".
             name = f"logged {name}"
         taken.add(name_key(name))
-        columns.append(Column.of_values(name, origin, cells))
+        columns[name] = cells
         return name
 
     reward: str | dict[str, float] | None = None
@@ -109,8 +110,8 @@ def preset_table(
         final={name: Column.of_values(name, after, cells) for name, cells in final.items()},
         **more,
     )
-    names = [column.name for column in columns]
-    return Table(origin, names, dict(enumerate(columns)), len(ends[0]), preset)
+    arrays = {name: from_numpy(name, origin, cells) for name, cells in columns.items()}
+    return replace(table_of(pa.table(arrays), origin, EVERYTHING), preset=preset)
 
 
 def episodes_table(episodes: Sequence[Episode], origin: Origin, spaces: Spaces) -> Table:

@@ -28,7 +28,7 @@ def drifting_date(data: Log, table: Table, roles: Roles, order: Ints) -> Column 
         return None
     used = {column.name for column in (*roles.features, *roles.action, roles.episode) if column}
     used |= {column.name for column, reason in roles.left_out.items() if reason == "ignored"}
-    for column in (roles.date or roles.time, *table.columns.values()):
+    for column in dict.fromkeys((roles.date or roles.time, *table.columns.values())):
         if column and column.name and column.name not in used and holds_dates(column):
             if column.empty.any():
                 continue
@@ -45,15 +45,16 @@ def _both_drift(data: Log, days: Floats) -> bool:
     """Beyond what the first features explain; and the result, beyond what the actions do."""
     assert data.rewards is not None
     firsts, every = data.starts[:-1], data.n_episodes // _MOST_EPISODES + 1
-    actions, lengths = data.actions, np.diff(data.starts)
-    if data.schema.action.discrete:
-        actions = 1.0 * (actions == np.arange(min(data.schema.action.n_labels, _MOST_ACTIONS)))
-    taken = (np.add.reduceat(np.nan_to_num(actions), firsts) / lengths[:, None])[::every]
+    space, lengths = data.schema.action, np.diff(data.starts)
+    if space.discrete:
+        parts = [data.actions[:, 0] == code for code in range(min(space.n_labels, _MOST_ACTIONS))]
+    else:
+        parts = list(np.nan_to_num(data.actions).T)
+    taken = np.column_stack([np.add.reduceat(part, firsts) / lengths for part in parts])[::every]
     results = np.add.reduceat(data.rewards, firsts)[::every]
     known = standard(data.observations[firsts[::every], :_MOST_CONTROLS])
     paid = np.logical_or.reduceat(data.acted, firsts)[::every]
-    trend = np.polynomial.legendre.legvander(standard(days[::every, None])[:, 0] / 2, 4)[
-        :, 1:
-    ].astype(float)
+    when = standard(days[::every, None])[:, 0]
+    trend = np.polynomial.legendre.legvander(when / 2, 4)[:, 1:].astype(float)
     practice = any(partial_share(action, known, trend, paid, _SURE) for action in taken.T)
     return practice and partial_share(results, np.hstack([known, taken]), trend, paid, _SURE) > 0

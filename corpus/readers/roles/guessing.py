@@ -46,7 +46,7 @@ class _Profile:
         self.values: Floats = column.cells[:_SAMPLE_ROWS].astype(float)
         self.numbers, self.dates = column.texts is None, False
         if column.texts is not None:
-            head = replace(column, cells=column.cells[:_SAMPLE_ROWS]).compacted()
+            head = column.taken(np.arange(len(self.values)))
             self.dates = holds_times(head)
             self.numbers = numeric.is_numeric(head) and not self.dates
             if numeric.is_boolean(head):

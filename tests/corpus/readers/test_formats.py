@@ -107,7 +107,6 @@ def test_a_file_that_was_cut_short_is_refused(tmp_path, name):
     ("name", "module", "extra"),
     [
         ("log.h5", "h5py", "hdf5"),
-        ("log.parquet", "pyarrow.parquet", "arrow"),
         ("log.xlsx", "openpyxl", "xlsx"),
     ],
 )
