@@ -24,16 +24,6 @@ class Table(NamedTuple):
     n_texts: int = 1
 
 
-class Band(NamedTuple):
-    """A figure: bounds and their wider 95% limits, against a factor from 1 up."""
-
-    x_label: str
-    y_label: str
-    factors: Sequence[float]
-    inner: Sequence[tuple[float, float]]
-    outer: Sequence[tuple[float, float]]
-
-
 class Lines(NamedTuple):
     """A figure: up to three series, None where unknown, with any bands and shaded stretches."""
 
@@ -46,7 +36,7 @@ class Lines(NamedTuple):
     from_zero: bool = True
 
 
-Block = str | Table | Band | Lines
+Block = str | Table | Lines
 
 
 class Section(NamedTuple):
@@ -59,6 +49,6 @@ def as_text(blocks: Sequence[Block]) -> str:
     parts = (
         aligned([block.head, *block.rows]) if isinstance(block, Table) else wrapped(block)
         for block in blocks
-        if block and not isinstance(block, Band | Lines)
+        if block and not isinstance(block, Lines)
     )
     return "\n\n".join(parts)

@@ -11,12 +11,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow.csv
+import pyarrow.parquet
 from numpy.typing import NDArray
 
+import abc_control.corpus.readers  # noqa: F401 (so that no import is timed)
 from abc_control.common.errors import require
 from abc_control.corpus.dataset import Dataset
 from abc_control.experiments.benchmarks.measuring import apart, peak_bytes
 from abc_control.experiments.study import Study
+
+h5py = require("h5py", "hdf5")
 
 FILES = {
     "steps.csv": "CSV, numbered steps",
@@ -81,7 +87,7 @@ def write_log(path: Path, n_rows: int) -> float:
     actions, rewards = rng.integers(0, 4, n_rows), rng.integers(0, 100, n_rows) / 4
     done = rows % _EPISODE_ROWS == _EPISODE_ROWS - 1
     if path.suffix == ".hdf5":
-        with require("h5py", "hdf5").File(path, "w") as file:
+        with h5py.File(path, "w") as file:
             file["observations"] = np.ascontiguousarray(seen.T, np.float32)
             file.update(actions=actions, rewards=rewards, terminals=done, timeouts=done & False)
         return float(seen.sum())
@@ -91,26 +97,15 @@ def write_log(path: Path, n_rows: int) -> float:
     columns = {"episode": rows // _EPISODE_ROWS, "time": times}
     columns |= {f"x{position}": values for position, values in enumerate(seen)}
     columns |= {"action": actions, "reward": rewards, "done": done.astype(np.int8)}
-    table = require("pyarrow", "arrow").table(columns)
+    table = pyarrow.table(columns)
     if path.suffix == ".csv":
-        require("pyarrow.csv", "arrow").write_csv(table, path)
+        pyarrow.csv.write_csv(table, path)
     else:
-        require("pyarrow.parquet", "arrow").write_table(table, path)
+        pyarrow.parquet.write_table(table, path)
     return float(seen.sum())
 
 
-def _libraries() -> tuple[Any, Any]:
-    """Import everything first, so that only the reading is measured."""
-    import pandas as pd
-
-    import abc_control.corpus.readers  # noqa: F401
-
-    require("pyarrow.parquet", "arrow")
-    return pd, require("h5py", "hdf5")
-
-
 def _read(path: Path) -> dict[str, float]:
-    _libraries()
     before, start = peak_bytes(), time.process_time()
     data = Dataset.read(path)
     seconds, peak = time.process_time() - start, peak_bytes() - before
@@ -126,7 +121,6 @@ def _read(path: Path) -> dict[str, float]:
 
 
 def _read_with_peer(path: Path) -> float:
-    pd, h5py = _libraries()
     start = time.process_time()
     if path.suffix == ".hdf5":
         with h5py.File(path) as file:

@@ -54,7 +54,7 @@ class Line(NamedTuple):
 
 
 def run(out: Path, quick: bool) -> None:
-    for module in ("cvxpy", "faiss", "gymnasium", "pyarrow"):
+    for module in ("cvxpy", "faiss", "gymnasium"):
         require(module, "bench")  # fail before the work, not after
     study = Study("speed", out, quick)
     config = Config(encoder="identity", max_cases=2000) if quick else Config()
