@@ -53,6 +53,8 @@ class Trial:
         self.study, self.name, self.seed, self._generate = study, name, seed, generate
         self._updates: dict[str, Any] = {"n_updates": _QUICK_UPDATES} if study.quick else {}
         self.config = Config(seed=seed, **settings | self._updates)
+        if study.quick:  # a named belief spares the world models
+            self.config = replace(self.config, belief="dynamics")
 
     def cell(self, what: str, compute: Callable[..., Any], *arguments: Any) -> Any:
         return self.study.cell((self.name, self.seed, what), compute, *arguments)

@@ -1,6 +1,5 @@
 """Run small networks in one compiled pass. A row's result does not depend on the other rows."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,7 +12,6 @@ N_MEMBERS = 4
 """Of a cross-fitted ensemble: each member trains outside one fold of the log."""
 _NO_ENTRIES = np.empty((0, 0), np.int64)
 _SATURATED = 40.0  # beyond this, a sigmoid is 0 or 1 to within rounding
-_SERIES = tuple(1 / math.factorial(power) for power in reversed(range(14)))
 
 Layer = tuple[Floats, Floats]
 """(n_members, n_inputs, n_outputs) weights and (n_members, 1, n_outputs) biases."""
@@ -110,28 +108,30 @@ def _add(terms: Floats, sums: Floats) -> None:
 
 @step
 def _affine(layer: Floats, x: Floats, sums: Floats) -> None:
-    """Four inputs at a time, so that each sum is loaded and stored less often."""
+    """Eight inputs at a time, so that each sum is loaded and stored less often."""
     size = len(x)
     for c in range(len(sums)):
         sums[c] = layer[size, c]
-    for k in range(0, size - size % 4, 4):
-        x0, x1, x2, x3 = x[k], x[k + 1], x[k + 2], x[k + 3]
-        w0, w1, w2, w3 = layer[k], layer[k + 1], layer[k + 2], layer[k + 3]
+    for k in range(0, size - size % 8, 8):
+        (x0, x1, x2, x3, x4, x5, x6, x7), w = x[k : k + 8], layer[k:]
         for c in range(len(sums)):
-            sums[c] += (x0 * w0[c] + x1 * w1[c]) + (x2 * w2[c] + x3 * w3[c])
-    for k in range(size - size % 4, size):
-        x0, w0 = x[k], layer[k]
+            first = (x0 * w[0, c] + x1 * w[1, c]) + (x2 * w[2, c] + x3 * w[3, c])
+            second = (x4 * w[4, c] + x5 * w[5, c]) + (x6 * w[6, c] + x7 * w[7, c])
+            sums[c] += first + second
+    for k in range(size - size % 8, size):
+        x0, row = x[k], layer[k]
         for c in range(len(sums)):
-            sums[c] += x0 * w0[c]
+            sums[c] += x0 * row[c]
 
 
 @step
 def _silu(x: Floats) -> None:
-    """exp(−x) is a series in −x / 64, squared six times. A call of ``exp`` would not vectorise."""
+    """By Padé's [7/7] approximant to exp(x / 8), since a call of ``exp`` would not vectorise."""
     for c in range(len(x)):
-        small, power = min(max(-x[c], -_SATURATED), _SATURATED) / 64, 0.0
-        for coefficient in _SERIES:
-            power = power * small + coefficient
-        for _ in range(6):
-            power *= power
-        x[c] = x[c] / (1.0 + power) if x[c] > -_SATURATED else 0.0 * x[c]
+        value = -_SATURATED if x[c] < -_SATURATED else x[c]
+        y = (_SATURATED if value > _SATURATED else value) / 8
+        square = y * y
+        even = 17297280 + square * (1995840 + square * (25200 + square * 56))
+        odd = y * (8648640 + square * (277200 + square * (1512 + square)))
+        above, below = (even + odd) ** 8, (even - odd) ** 8
+        x[c] = value * above / (above + below)

@@ -6,7 +6,14 @@ import pytest
 from abc_control.cli import main
 
 SLOW = (
-    *("test_studies.py", "test_cluster.py", "test_install.py", "test_speed.py", "test_pendulum.py"),
+    *(
+        "test_studies.py",
+        "test_planned.py",
+        "test_cluster.py",
+        "test_install.py",
+        "test_speed.py",
+        "test_pendulum.py",
+    ),
     *("test_response.py", "test_networking.py", "test_loading.py", "test_reasons_study.py"),
     *("test_browser.py", "test_service.py", "test_docs.py"),
 )

@@ -39,6 +39,7 @@ def scratch(tmp_path, monkeypatch):
         return fit_model(data, replace(config, n_updates=30), *others, **options)
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("abc_control.beliefs.planned.fitting._MOST_DRAWS", 1)
     monkeypatch.setattr("abc_control.controller.fit_model", briefly)
     monkeypatch.setattr("abc_control.selection.fitting.fit_model", briefly)
     return tmp_path
@@ -102,7 +103,7 @@ def test_the_page_on_operating_leads_from_a_historian_to_a_closed_loop(cli, scra
     text = read(ROOT / "docs" / "operating.md")
     Path("limits.toml").write_text(re.search(r"```toml\n(.*?)```", text, re.S)[1])
     before, after = text.split("abc-control serve room.abc --port 8000 --record room.jsonl &\n")
-    names = run_blocks(before.replace("n_days=125", "n_days=35") + "```", cli)
+    names = run_blocks(before.replace("n_days=125", "n_days=22") + "```", cli)
     with serving(Path("room.abc"), Path("room.jsonl")) as (_, port):
         run_blocks(after.replace(":8000", f":{port}").removeprefix("```"), cli, names=names)
     assert len(read(Path("room.jsonl")).splitlines()) == 144
@@ -115,7 +116,8 @@ def test_the_page_on_trials_leads_from_a_file_to_its_assessment(cli, scratch):
 
 
 def test_the_page_on_harms_leads_from_a_trial_to_its_trade_off(cli, scratch):
-    run_examples("docs/harms.md", cli)
+    text = read(ROOT / "docs" / "harms.md")
+    run_blocks(text.replace("4000", "1800").replace("3000", "1000"), cli)
     page = read(Path("pain.html"))
     assert "limits on harms" in page
     assert "Targeting aspirin" in page

@@ -17,8 +17,8 @@ from abc_control.corpus.events.recipe import (
     Item,
     Recipe,
     is_recipe,
+    request,
 )
-from abc_control.corpus.events.tables import request
 from abc_control.corpus.log import ActionType, Log
 from abc_control.corpus.readers import later_logs
 from abc_control.corpus.readers.cells.column import Origin

@@ -15,7 +15,9 @@ from typing import Any
 from abc_control.common.errors import InputError
 from abc_control.common.files import file_name
 from abc_control.common.messages import listed, quoted
+from abc_control.corpus.readers.cells.expressions import column_names
 from abc_control.corpus.readers.cells.names import as_names, name_key
+from abc_control.corpus.readers.cells.table import Request
 from abc_control.corpus.readers.formats.settings import read_toml
 from abc_control.corpus.readers.roles.options import Columns
 from abc_control.corpus.readers.roles.rewards import check_weights, names_in
@@ -444,3 +446,12 @@ def _checked(given: Any, allowed: dict[str, Any], title: str) -> dict[str, Any]:
         if not fits:
             raise InputError(f"{key} in {title} is {quoted(value)}, but must be {need}.")
     return found
+
+
+def request(layout: Layout, items: list[Item]) -> Request:
+    spelled = [layout.episode, layout.item, layout.units]
+    as_text = [*filter(None, spelled), *(name for pair in layout.times.values() for name in pair)]
+    values = [layout.value] if layout.item else [item.item[0] for item in items]
+    named = [*as_text, *filter(None, values), *(column_names(layout.where) if layout.where else ())]
+    as_text += [item.item[0] for item in items if item.labels and not layout.item]
+    return Request(named, as_text, others=False, encoding=layout.encoding, sheet=layout.sheet)

@@ -13,11 +13,11 @@ import numpy as np
 from abc_control.common.errors import InputError
 from abc_control.common.messages import held_warnings, listed
 from abc_control.corpus.events.items import ItemColumn, unit_of
-from abc_control.corpus.events.recipe import NEVER, Item, Layout, Recipe
+from abc_control.corpus.events.recipe import NEVER, Item, Layout, Recipe, request
 from abc_control.corpus.events.times import Times, read_times
 from abc_control.corpus.events.values import part_of, read_values
 from abc_control.corpus.readers.cells.column import Column, Origin
-from abc_control.corpus.readers.cells.expressions import column_names, evaluate
+from abc_control.corpus.readers.cells.expressions import evaluate
 from abc_control.corpus.readers.cells.names import ARRIVAL_WORDS, words
 from abc_control.corpus.readers.cells.summary_rows import refuse_summary_rows
 from abc_control.corpus.readers.cells.table import Request, Table
@@ -98,15 +98,6 @@ class Raw:
     episodes: Ints
     times: dict[str, Times]
     events: list[Events] = field(default_factory=list)
-
-
-def request(layout: Layout, items: list[Item]) -> Request:
-    spelled = [layout.episode, layout.item, layout.units]
-    as_text = [*filter(None, spelled), *(name for pair in layout.times.values() for name in pair)]
-    values = [layout.value] if layout.item else [item.item[0] for item in items]
-    named = [*as_text, *filter(None, values), *(column_names(layout.where) if layout.where else ())]
-    as_text += [item.item[0] for item in items if item.labels and not layout.item]
-    return Request(named, as_text, others=False, encoding=layout.encoding, sheet=layout.sheet)
 
 
 def _table(source: Any, wanted: Request, may_be_empty: bool) -> Table:

@@ -50,7 +50,7 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 def in_turns(works: Mapping[Any, Callable[[], Any]], n_rounds: int) -> dict[Any, float]:
     """The median seconds of each. They take turns, so that a busy spell slows them all alike."""
-    for work in works.values():
+    for work in works.values() if n_rounds > 1 else ():  # a single round is only a check
         work()  # load, compile and index
     rounds = [{name: timed(work)[0] for name, work in works.items()} for _ in range(n_rounds)]
     return {name: median(times[name] for times in rounds) for name in works}

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from http.client import HTTPConnection, HTTPException
 from itertools import count
 from pathlib import Path
@@ -37,8 +38,8 @@ def run(out: Path, quick: bool) -> None:
     if not model.exists():
         with held_warnings():
             log = Dataset.read(zone.history(8 if quick else 120), **zone.READING)
-        config = Config(limits=LIMITS, n_updates=50 if quick else Config.n_updates)
-        Controller.fit(log, config, progress=False).save(model)
+        config = Config(n_updates=50, belief="response") if quick else Config()
+        Controller.fit(log, replace(config, limits=LIMITS), progress=False).save(model)
     rows = zone.history(3, seed=1).drop(columns="time").to_dict("records")
     bodies = [rows[i : i + _N_ROWS] for i in range(20 if quick else 400)]
     found = study.cell(["time"], _beside_library, model, record, bodies)

@@ -30,7 +30,7 @@ KINDS = {
     "randomised": repeated.Randomised,
 }
 IDLE = {"placebo": single.Placebo, "inert clinic": repeated.InertClinic}
-_QUICK = "dose", "streaming", "placebo"
+_QUICK = "dose", "placebo"
 _QUICK_SHARE, _QUICK_TESTED = 0.1, 40
 _LATER_LOG = 1000  # added to a seed, for a log of fresh steps
 _N_REPEATS = 32  # rollouts behind one true advantage

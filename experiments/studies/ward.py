@@ -16,7 +16,8 @@ _BEST = "Optimal policy"
 def run(out: Path, quick: bool) -> None:
     study = Study("ward", out, quick)
     prediction = predict(study)
-    columns = {"Exact features": _treat(study, 0.0), "Noisy features": _treat(study, _NOISE)}
+    noises = {"Exact features": 0.0} | ({} if quick else {"Noisy features": _NOISE})
+    columns = {title: _treat(study, noise) for title, noise in noises.items()}
     more = [comparison.fit_row(columns)]
     comparison.tabulate(study, "ICU-Sepsis, history=1: survival", columns, "survival", 3, more)
     study.finish({"prediction": prediction, "treatment": columns})

@@ -25,11 +25,11 @@ _SCORES = "AUC", "Log loss", "AUC at changes", "Log loss at changes"
 def predict(study: Study) -> dict[str, Any]:
     generated = partial(_generated, 60 if study.quick else 1000)
     logs = {"Oxygen on the generated ward": ("ward", generated, 1)}
-    if icu := find_data("logs/icu_demo_4h.csv"):
+    if not study.quick and (icu := find_data("logs/icu_demo_4h.csv")):
         names: dict[str, Any] = {"episode": "stay", "time": "time", "action": "vasopressor"}
         real = Dataset.read(icu, **names, terminal="done", ignore=["survived"])
-        logs["Vasopressors in 75 real stays"] = "icu", partial(_same, real), 1 if study.quick else 3
-    else:
+        logs["Vasopressors in 75 real stays"] = "icu", partial(_same, real), 3
+    elif not study.quick:
         print("The real stays are left out. Set ABC_CONTROL_DATA to include them.", file=sys.stderr)
 
     results = {}

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
+import browsing
 import numpy as np
 import pandas as pd
 import pytest
@@ -280,3 +281,15 @@ def test_the_advice_departs_no_further_from_usual_practice_than_allowed():
     ]
     free, limited = ((one.action - one.usual_action).abs().max() for one in found)
     assert 0.1 < limited <= 0.2 + 1e-6 < free
+
+
+def test_the_estimated_courses_fit_on_both_pages(opened):
+    seen, taken, _ = tanks.play(tanks.habit, 1, seed=8)
+    pages = {
+        "Under usual practice": tanks.controller().decide(seen[0, :6], taken[0, :5]),
+        "advised (estimate)": tanks.controller().assess(tanks.log(n=40, seed=9), n_refits=0),
+    }
+    for words, result in pages.items():
+        with opened(result.to_html()) as page:
+            assert words in page.content()
+            assert browsing.layout_faults(page) == []

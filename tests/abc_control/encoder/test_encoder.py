@@ -101,13 +101,16 @@ def test_history_is_kept_only_when_it_is_needed(encoder, hidden_sign, expected):
 
 
 def test_training_stops_early_on_noise_and_keeps_its_best_parameters(monkeypatch, capsys):
-    rng, runs, check = np.random.default_rng(0), [], training._Run.check
+    rng, runs, networks, loss = np.random.default_rng(0), [], set(), training._Run.loss
+    monkeypatch.setattr(
+        training._Run, "loss", lambda run, batch: networks.add(run.network) or loss(run, batch)
+    )
 
-    def record(run):
-        check(run)
-        runs.append((run.best_loss, run.network.heads.bias.detach().clone()))
+    def record(stage, step, loss, held_out):
+        [network] = networks
+        runs.append((held_out, network.heads.bias.detach().clone()))
 
-    monkeypatch.setattr(training._Run, "check", record)
+    monkeypatch.setattr("abc_control.encoder.descent.report_loss", record)
     noise = Dataset.from_arrays(
         rng.normal(size=(300, 10)), rng.random(300), timeouts=np.arange(300) % 10 == 9
     )
@@ -122,7 +125,9 @@ def test_training_stops_early_on_noise_and_keeps_its_best_parameters(monkeypatch
 def test_held_out_episodes_are_whole_and_never_trained_on(monkeypatch):
     seen, batches = set(), training._Run.batches
     monkeypatch.setattr(
-        training._Run, "batches", lambda run, rows: seen.update(rows) or batches(run, rows)
+        training._Run,
+        "batches",
+        lambda run, rows, *rest: seen.update(rows) or batches(run, rows, *rest),
     )
     data = drift()
     held_out = Controller.fit(data, QUICK)._model.held_out

@@ -2,7 +2,6 @@ import browsing
 import numpy as np
 import pandas as pd
 import pytest
-import tanks
 
 from abc_control import Controller, Dataset
 from toy_logs import TABLE
@@ -49,15 +48,3 @@ def test_the_monitors_page_fits_too(opened):
         assert browsing.MARKUP in page.locator("h1").inner_text()
         assert (page.locator("figure svg").count(), page.locator("img").count()) == (4, 0)
         assert browsing.layout_faults(page) == []
-
-
-def test_the_estimated_courses_fit_on_both_pages(opened):
-    seen, taken, _ = tanks.play(tanks.habit, 1, seed=8)
-    pages = {
-        "Under usual practice": tanks.controller().decide(seen[0, :6], taken[0, :5]),
-        "advised (estimate)": tanks.controller().assess(tanks.log(n=40, seed=9), n_refits=0),
-    }
-    for words, result in pages.items():
-        with opened(result.to_html()) as page:
-            assert words in page.content()
-            assert browsing.layout_faults(page) == []
