@@ -60,7 +60,7 @@ def measure(study: Study, python: Path, name: str, problem: Problem, seed: int) 
     def score(actor: Actor) -> float:
         return problem.score(actor, trial.data.schema)
 
-    long = seed == 0 or study.full  # the longer trainings of one seed take hours already
+    long = name == "pendulum" or study.full  # on the other tasks they take half a day
     budgets = [multiple * trial.fit["seconds"] for multiple in _MULTIPLES[: 1 + long]]
     found = {
         "fit": trial.fit,
