@@ -25,7 +25,6 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from abc_control.solvers.arrays import Floats
 
 N_LANES = 8
-Lanes = Any
 _DOUBLES = ir.VectorType(ir.DoubleType(), N_LANES)
 
 

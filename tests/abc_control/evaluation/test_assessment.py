@@ -173,17 +173,28 @@ def test_nothing_singles_out_a_patient(controller):
 def test_no_sum_of_the_published_means_gives_those_of_under_five_patients(controller, seed):
     """The means are linear in the returns, so moving each patient's shows who is behind which."""
     rng, n = np.random.default_rng(seed), 16
-    log, first = clinic(n, seed), rng.random(n) < rng.choice([0.5, 0.9])
-    columns = {"a": first, "b": first ^ (rng.random(n) < 0.12), "c": rng.integers(3, size=n)}
-    log = log.assign(**{name: np.repeat(cells, N_VISITS) for name, cells in columns.items()})
-    paid = 2.0 ** np.arange(n)  # a total then spells out its patients
+    first = rng.random(n) < rng.choice([0.5, 0.9])
+    nearly_the_same = first ^ (rng.random(n) < 0.12)
+    columns = {"a": first, "b": nearly_the_same, "c": rng.integers(3, size=n)}
+    log = clinic(n, seed)
+    for name, cells in columns.items():
+        log[name] = np.repeat(cells, N_VISITS)
+
+    # Patient j earns 2 ** j, so the bits of a group's total say who is in it.
+    paid = 2.0 ** np.arange(n)
     log["relief"] = np.repeat(paid, N_VISITS) * (np.arange(len(log)) % N_VISITS == 0)
     log["again"] = np.repeat(np.where(rng.random(n) < 0.9, paid, np.nan), N_VISITS)
-    found = controller.assess(log, [*columns], outcomes="again", n_refits=0).to_dict()
-    parts = [*found["outcomes"], *(one for some in found["subgroups"].values() for one in some)]
-    totals = [round(one["logged"] * one["n_episodes"]) for one in parts if one["logged"]]
-    groups = np.array([[total >> j & 1 for j in range(n)] for total in [2**n - 1, *totals]])
-    assert not any(0 < one["n_episodes"] < 5 for one in parts)
+    found = controller.assess(log, list(columns), outcomes="again", n_refits=0).to_dict()
+
+    published = list(found["outcomes"])
+    for subgroups in found["subgroups"].values():
+        published += subgroups
+    assert not any(0 < one["n_episodes"] < 5 for one in published)
+
+    # If taking four patients out lowered the rank, some sum of the groups would hold only those.
+    totals = [round(one["logged"] * one["n_episodes"]) for one in published if one["logged"]]
+    everyone = 2**n - 1
+    groups = np.array([everyone, *totals])[:, None] >> np.arange(n) & 1
     rests = np.array([np.delete(groups, few, axis=1) for few in combinations(range(n), 4)])
     assert (np.linalg.matrix_rank(rests) == np.linalg.matrix_rank(groups)).all()
 

@@ -61,7 +61,9 @@ def test_episodes_in_step_equal_episodes_one_by_one():
         path, rewards, over = [env.reset(seed=seed)[0]], [], False
         while not over:
             position, reward, terminated, cut, _ = env.step(policy(path[-1]))
-            path, rewards, over = [*path, position], [*rewards, reward], terminated or cut
+            path.append(position)
+            rewards.append(reward)
+            over = terminated or cut
         np.testing.assert_allclose(runs.observations[seed], path)
         assert runs.terminated[seed] == terminated
         assert runs.returns(0.9)[seed] == pytest.approx(np.polyval(rewards[::-1], 0.9))

@@ -172,37 +172,60 @@ def assert_witnesses_hold(network, reason):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_every_method_agrees_with_the_oracle_on_all_subsets(seed):
+def test_every_method_gives_a_set_that_the_oracle_finds_minimal(seed):
     query, _, minimal = solved(seed)
-    network, x, radius = query
     rng = np.random.default_rng(seed)
-    costs = rng.uniform(1, 10, 5)
     reasons = [
-        smallest := smallest_features(*query),
-        cheapest := smallest_features(*query, costs=costs),
+        smallest_features(*query),
+        smallest_features(*query, costs=rng.uniform(1, 10, 5)),
         sufficient_features(*query, rng.permutation(5)),
         sufficient_features(*query, "sensitivity"),
         order_free_features(*query, complete=True),
-        *(result := all_reasons(*query)).reasons,
+        *all_reasons(*query).reasons,
     ]
     for reason in reasons:
         assert reason.minimal
         assert set(reason.features) in minimal
-        assert_witnesses_hold(network, reason)
-    assert (len(smallest.features), smallest.optimal) == (min(map(len, minimal)), True)
-    assert cheapest.cost == pytest.approx(min(costs[list(held)].sum() for held in minimal))
+        assert_witnesses_hold(query[0], reason)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_minimal_set_is_smaller_than_the_smallest_or_cheaper_than_the_cheapest(seed):
+    query, _, minimal = solved(seed)
+    smallest = smallest_features(*query)
+    assert smallest.optimal
+    assert len(smallest.features) == min(len(held) for held in minimal)
+
+    costs = np.random.default_rng(seed).uniform(1, 10, 5)
+    least_cost = min(costs[list(held)].sum() for held in minimal)
+    assert smallest_features(*query, costs=costs).cost == pytest.approx(least_cost)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_all_reasons_are_the_oracles_minimal_sets(seed):
+    query, _, minimal = solved(seed)
+    always, ever = frozenset.intersection(*minimal), frozenset.union(*minimal)
+    result = all_reasons(*query)
     assert result.complete
     assert [reason.features for reason in result.reasons] == [sorted(held) for held in minimal]
-    always, ever = frozenset.intersection(*minimal), frozenset.union(*minimal)
-    assert (result.always, result.sometimes) == (sorted(always), sorted(ever - always))
-    assert (result.never, result.undecided) == (sorted(set(range(5)) - ever), [])
+    assert result.always == sorted(always)
+    assert result.sometimes == sorted(ever - always)
+    assert result.never == sorted(set(range(5)) - ever)
+    assert result.undecided == []
 
-    loose, check = order_free_features(*query), milp_check(network, x, radius, 60)
-    assert loose.features == sorted(always)
-    assert check(loose.lower, loose.upper) == "unsat"
-    if loose.proved_radius[0] < radius:
-        reach = (loose.upper - x) * 1.02
-        assert check(x - reach, x + reach) == "sat"
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_order_free_set_is_in_every_reason_and_holds_just_as_far_as_it_says(seed):
+    query, _, minimal = solved(seed)
+    network, x, radius = query
+    reason = order_free_features(*query)
+    assert reason.features == sorted(frozenset.intersection(*minimal))
+
+    check = milp_check(network, x, radius, 60)
+    assert check(reason.lower, reason.upper) == "unsat"
+    if reason.proved_radius[0] < radius:
+        further = (reason.upper - x) * 1.02
+        assert check(x - further, x + further) == "sat"
 
 
 def test_the_oracles_cases_are_not_trivial():
