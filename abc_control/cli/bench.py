@@ -21,9 +21,13 @@ def register(parser: argparse.ArgumentParser) -> None:
         "--out", metavar="DIR", help="where results go, and resume from (default: a new folder)"
     )
     parser.add_argument("--quick", action="store_true", help="a small version, as a check")
+    parser.add_argument("--full", action="store_true", help="speed: add a fit of 10,000,000 steps")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from abc_control.experiments.study import Plan, planned
+
     benchmark = import_module(f"abc_control.experiments.benchmarks.{arguments.name}")
     out = arguments.out or tempfile.mkdtemp(prefix="abc-control-bench-")
-    benchmark.run(Path(out), arguments.quick)
+    with planned(Plan(full=arguments.full)):
+        benchmark.run(Path(out), arguments.quick)

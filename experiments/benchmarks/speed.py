@@ -58,7 +58,7 @@ def run(out: Path, quick: bool) -> None:
         require(module, "bench")  # fail before the work, not after
     study = Study("speed", out, quick)
     config = Config(encoder="identity", max_cases=2000) if quick else Config()
-    sizes = [1000, 3000, 4000] if quick else [100_000, 1_000_000, 10_000_000]
+    sizes = [1000, 3000, 4000] if quick else [100_000, 1_000_000, 10_000_000][: 2 + study.full]
     models = [study.path("models", [size], ".abc") for size in sizes]
     demo = study.path("models", ["ward"], ".abc")
     lines = [*_fits(study, config, demo), *_growth(study, config, sizes, models), *_hulls(study)]
