@@ -11,10 +11,10 @@ def count_alike(
     taken: Floats, sizes: Ints, widths: Floats, owners: Ints, actions: Floats, counts: Floats
 ) -> None:
     """Write how many of its history's first ``sizes`` precedents are like each action, or 1."""
+    alike = np.empty(taken.shape[1])
     for option, owner in enumerate(owners):
-        count = 0.0
-        for j in range(sizes[owner]):
-            count += _likeness(taken[owner, j], actions[option], widths)
+        _compare(actions[option], taken[owner], widths, alike[: sizes[owner]])
+        count = alike[: sizes[owner]].sum()
         counts[option] = count if count > 1 else 1.0
 
 
@@ -39,8 +39,9 @@ def find_modes(
         reach = 1.01 * distances[owner, k - 1] + tolerance
         for i in range(k):
             weights[i] = rows[owner, i] * (1 - (distances[owner, i] / reach) ** 2)
-            for j in range(i + 1):
-                alike[i, j] = alike[j, i] = _likeness(own[i], own[j], widths)
+            _compare(own[i], own, widths, alike[i, : i + 1])
+            for j in range(i):
+                alike[j, i] = alike[i, j]
         for i in range(k):
             density = 0.0
             for j in range(k):
@@ -56,9 +57,13 @@ def find_modes(
 
 
 @step
-def _likeness(first: Floats, second: Floats, widths: Floats) -> float:
-    """exp(−d² / 2), where d is two actions' root mean square difference in ``widths``."""
-    squares = 0.0
+def _compare(action: Floats, others: Floats, widths: Floats, alike: Floats) -> None:
+    """Write exp(−d² / 2), where d is the root mean square difference from each, in ``widths``."""
+    for j in range(len(alike)):
+        alike[j] = 0.0
     for c in range(len(widths)):
-        squares += ((first[c] - second[c]) / widths[c]) ** 2
-    return np.exp(-0.5 * squares / len(widths))
+        own, factor = action[c], -0.5 / (len(widths) * widths[c] ** 2)
+        for j in range(len(alike)):
+            alike[j] += factor * (others[j, c] - own) ** 2
+    for j in range(len(alike)):
+        alike[j] = np.exp(alike[j])
