@@ -67,6 +67,7 @@ def read_table(source: Source, request: Request) -> Table:
             "a log must be a path, a DataFrame, a dictionary of arrays or a Minari dataset, not "
             f"{type(source).__name__}. For separate arrays, use Dataset.from_arrays."
         )
+    pa.default_memory_pool().release_unused()  # or Arrow would keep all its batches' room
     if table.n_rows == 0:
         raise InputError(f"{table.origin.name} has no rows of data, only a header.")
     if request.max_steps is not None and (table.preset is None or table.origin.starts is not None):
