@@ -8,13 +8,16 @@ PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n au
 # Packages are installed uncompiled, so without bytecode each new process would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test check lint docs d3rlpy
+.PHONY: demo test studies check lint docs d3rlpy
 
 demo: $(CORE)
 	$(BIN)/abc-control demo
 
 test: $(READY)
-	$(PYTEST)
+	$(PYTEST) -m "not study"
+
+studies: $(READY)
+	$(PYTEST) -m study
 
 check: lint
 	$(PYTEST) -m "not slow"

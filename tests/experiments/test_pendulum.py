@@ -35,6 +35,7 @@ def test_the_log_has_timed_out_episodes_of_mixed_quality():
     assert returns.min() < -1200 < -200 < returns.max()
 
 
+@pytest.mark.study
 def test_the_default_controller_closes_90_percent_of_the_gap_from_a_small_log():
     """Larger logs are left to ``abc-control experiment pendulum``."""
     task = pendulum_task(10_000, n_episodes=16)

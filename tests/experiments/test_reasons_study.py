@@ -18,6 +18,7 @@ def benchmark(shared_data, monkeypatch):
     return Benchmark()
 
 
+@pytest.mark.study
 def test_the_order_effect_on_cartpole_is_the_published_one(benchmark):
     network, centres = benchmark.networks["cartpole"], []
     for path, _ in benchmark.properties("cartpole"):

@@ -1,6 +1,9 @@
 import json
 
+import pytest
 
+
+@pytest.mark.study
 def test_a_real_service_under_load_errs_never_and_loses_nothing_to_a_kill(cli, tmp_path):
     status, _, errors = cli("bench", "service", "--quick", "--out", tmp_path)
     assert status == 0, errors

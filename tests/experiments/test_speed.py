@@ -9,6 +9,7 @@ from abc_control.experiments.benchmarks import hulls, speed
 from abc_control.experiments.benchmarks.measuring import DisagreementError
 
 
+@pytest.mark.study
 def test_the_quick_benchmark_reports_every_target(cli, tmp_path, monkeypatch):
     # Starting a process for each measurement would take a minute, and no time is judged here.
     monkeypatch.setattr(speed, "apart", lambda function, *given, n_threads=1: function(*given))

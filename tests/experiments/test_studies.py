@@ -8,12 +8,14 @@ from abc_control.experiments.studies import ablation
 from abc_control.experiments.study import Study, spread
 
 STUDIES = (
-    *("pendulum", "maze", "ward", "harder", "epsilon", "hull", "ablation", "sweeps", "zone"),
+    *("pendulum", "ward", "harder", "epsilon", "hull", "ablation", "sweeps", "zone"),
     *("outside", "noisy", "trials", "harms", "exact", "streaming", "congestion"),
 )
 
 
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize(
+    "name", ["maze", *(pytest.param(name, marks=pytest.mark.study) for name in STUDIES)]
+)
 def test_a_quick_study_writes_its_results_and_resumes_from_them(name, cli, tmp_path):
     status, tables, errors = cli("experiment", name, "--quick", "--out", tmp_path)
     assert status == 0, errors
